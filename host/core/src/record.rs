@@ -1,0 +1,118 @@
+//! A Kafka record, free of any client library.
+
+use bytes::{Buf, BufMut};
+
+/// Marks a null field, which Kafka keeps apart from an empty one.
+const NULL: u32 = u32::MAX;
+
+/// A header's name and value. Kafka does not require the name to be UTF-8 or unique.
+pub type Header<'a> = (&'a [u8], Option<&'a [u8]>);
+
+/// Key, value and headers, packed as length-prefixed fields so that a record is one allocation.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Record {
+    packed: Vec<u8>,
+}
+
+impl Record {
+    pub fn new<'a>(
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: impl IntoIterator<Item = Header<'a>>,
+    ) -> Self {
+        const USUAL_HEADER_BYTES: usize = 160;
+        let size = |field: Option<&[u8]>| size_of::<u32>() + field.map_or(0, <[u8]>::len);
+        let mut packed = Vec::with_capacity(size(key) + size(value) + USUAL_HEADER_BYTES);
+        pack(&mut packed, key);
+        pack(&mut packed, value);
+        for (name, value) in headers {
+            pack(&mut packed, Some(name));
+            pack(&mut packed, value);
+        }
+        Self { packed }
+    }
+
+    pub fn key(&self) -> Option<&[u8]> {
+        self.fields().next().flatten()
+    }
+
+    pub fn value(&self) -> Option<&[u8]> {
+        self.fields().nth(1).flatten()
+    }
+
+    pub fn headers(&self) -> impl Iterator<Item = Header<'_>> {
+        let mut fields = self.fields().skip(2);
+        std::iter::from_fn(move || Some((fields.next()??, fields.next()?)))
+    }
+
+    /// The value of the last header with this name, as Kafka's own clients read it.
+    pub fn header(&self, name: &str) -> Option<&[u8]> {
+        let named = self.headers().filter(|(key, _)| *key == name.as_bytes());
+        named.last()?.1
+    }
+
+    pub fn header_text(&self, name: &str) -> Option<&str> {
+        str::from_utf8(self.header(name)?).ok()
+    }
+
+    /// A copy without any header named in `changes`, followed by those that have a value.
+    pub fn with_headers(&self, changes: &[(&str, Option<&[u8]>)]) -> Self {
+        let changed = |name: &[u8]| changes.iter().any(|(key, _)| key.as_bytes() == name);
+        let kept = self.headers().filter(|(name, _)| !changed(name));
+        let added = changes.iter().filter(|(_, value)| value.is_some());
+        let added = added.map(|(name, value)| (name.as_bytes(), *value));
+        Self::new(self.key(), self.value(), kept.chain(added))
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.packed.len()
+    }
+
+    fn fields(&self) -> impl Iterator<Item = Option<&[u8]>> {
+        let mut rest = self.packed.as_slice();
+        std::iter::from_fn(move || match rest.try_get_u32_ne().ok()? {
+            NULL => Some(None),
+            length => Some(rest.split_off(..length as usize)),
+        })
+    }
+}
+
+fn pack(packed: &mut Vec<u8>, field: Option<&[u8]>) {
+    // Kafka's own lengths are 31 bits.
+    packed.put_u32_ne(field.map_or(NULL, |bytes| bytes.len() as u32));
+    packed.extend_from_slice(field.unwrap_or_default());
+}
+
+/// A record as it was read from a partition.
+pub struct Received {
+    pub offset: i64,
+    pub timestamp_ms: Option<i64>,
+    pub record: Record,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct TopicPartition {
+    pub topic: String,
+    pub partition: i32,
+}
+
+impl std::fmt::Display for TopicPartition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.topic, self.partition)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn null_empty_and_repeated_fields_stay_apart() {
+        let headers: [Header; 4] =
+            [(b"a", None), (b"a", Some(b"")), (b"\xff", Some(b"1")), (b"", None)];
+        let record = Record::new(None, Some(b""), headers);
+        assert_eq!((record.key(), record.value()), (None, Some(&b""[..])));
+        assert_eq!(record.headers().collect::<Vec<_>>(), headers);
+        assert_eq!(record.header("a"), Some(&b""[..]));
+    }
+}

@@ -1,0 +1,166 @@
+//! The host: wiring, supervision, and the order of a stop.
+
+mod context;
+mod live_settings;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Error, Result, anyhow};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::watch;
+use tokio::task::block_in_place;
+use tracing::{error, info, warn};
+
+use context::{RunningContext, Shared};
+pub use live_settings::LiveSettings;
+
+use crate::admin::{self, SharedBoard};
+use crate::consume::STOP_TIMEOUT;
+use crate::kafka::{Cluster, Producer, Role};
+use crate::plugins::{Listing, Watch};
+use crate::wasm::Runtime;
+
+/// Runs until a signal, or until the brokers have been gone for `give_up_after`.
+pub async fn run(settings: LiveSettings, cluster: Cluster, admin: TcpListener) -> Result<()> {
+    let mut signals = Signals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
+    Listing::read(&settings.current.plugins)?;
+    let board = SharedBoard::default();
+    info!(brokers = cluster.brokers.as_str(), admin = %admin.local_addr()?, "berth {} starts", env!("CARGO_PKG_VERSION"));
+    tokio::spawn(admin::serve(admin, board.clone()));
+
+    let producer = Arc::new(Producer::open(Arc::new(cluster), Role::Copier)?);
+    let (rescan, rescans) = watch::channel(settings.current.clone());
+    let shared = Shared {
+        runtime: Runtime::new()?,
+        producer: producer.clone(),
+        board: board.clone(),
+        rescans,
+    };
+    let mut host = Host {
+        settings,
+        shared,
+        rescan,
+        watch: Watch::new(),
+        contexts: BTreeMap::new(),
+        warnings: Vec::new(),
+    };
+    let result = tokio::select! {
+        () = signals.next() => Ok(()),
+        error = watch_connection(&producer, &board) => Err(error),
+        () = host.supervise() => Ok(()),
+    };
+
+    info!("stopping; a second signal exits at once");
+    board.lock().is_running = false;
+    tokio::select! {
+        () = host.stop() => result,
+        () = signals.next() => Err(anyhow!("stopped at once; what was not committed will be delivered again")),
+    }
+}
+
+struct Signals([Signal; 2]);
+
+impl Signals {
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+struct Host {
+    settings: LiveSettings,
+    shared: Shared,
+    /// Each send makes every context look at its folder.
+    rescan: watch::Sender<Arc<crate::config::Settings>>,
+    watch: Watch,
+    contexts: BTreeMap<String, RunningContext>,
+    warnings: Vec<String>,
+}
+
+impl Host {
+    async fn supervise(&mut self) {
+        self.watch.add(&self.settings.current.plugins);
+        loop {
+            let warnings = match block_in_place(|| Listing::read(&self.settings.current.plugins)) {
+                Ok(listing) => {
+                    self.reconcile(&listing);
+                    listing.warnings(&self.settings.current)
+                }
+                // Perhaps a volume that is being swapped: everything keeps running.
+                Err(error) => vec![format!("{error:#}")],
+            };
+            for warning in warnings.iter().filter(|warning| !self.warnings.contains(warning)) {
+                warn!("{}", warning.escape_debug());
+            }
+            self.warnings = warnings;
+            self.shared.board.lock().is_running = true;
+
+            self.watch.next_scan().await;
+            self.settings.refresh().await;
+            self.shared.board.lock().settings_fault.clone_from(&self.settings.fault);
+            self.rescan.send_replace(self.settings.current.clone());
+        }
+    }
+
+    /// A folder that comes back while its context is still stopping waits for a later round.
+    fn reconcile(&mut self, listing: &Listing) {
+        self.contexts.retain(|name, context| {
+            if !listing.contexts.contains(name) {
+                context.stop(Instant::now() + STOP_TIMEOUT);
+            }
+            !context.has_ended()
+        });
+        for name in &listing.contexts {
+            self.contexts.entry(name.clone()).or_insert_with(|| {
+                self.watch.add(&self.settings.current.plugins.join(name));
+                RunningContext::start(name, self.shared.clone())
+            });
+        }
+    }
+
+    async fn stop(self) {
+        let deadline = Instant::now() + STOP_TIMEOUT;
+        self.contexts.values().for_each(|context| context.stop(deadline));
+        for (name, context) in self.contexts {
+            if tokio::time::timeout_at(deadline.into(), context.ended()).await.is_err() {
+                warn!(context = name, "did not stop in time");
+            }
+        }
+    }
+}
+
+/// The clients reconnect by themselves. This tells readiness, and returns when it is time to give up.
+async fn watch_connection(producer: &Producer, board: &SharedBoard) -> Error {
+    let mut lost_at = None;
+    loop {
+        let asked_at = Instant::now();
+        let result = producer.check_connection().await;
+        board.lock().kafka_fault = result.as_ref().err().map(Error::to_string);
+        match result {
+            Ok(()) if lost_at.take().is_some() => info!("Kafka answers again"),
+            Ok(()) => {}
+            Err(error) => {
+                if lost_at.is_none() {
+                    error!(error = error.to_string(), "Kafka does not answer");
+                }
+                let outage = lost_at.get_or_insert(asked_at).elapsed();
+                if producer
+                    .cluster
+                    .settings
+                    .reconnect
+                    .give_up_after
+                    .is_some_and(|limit| outage >= limit)
+                {
+                    return error.context(format!("giving up after {outage:.0?}"));
+                }
+            }
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}

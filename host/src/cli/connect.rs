@@ -1,0 +1,81 @@
+//! Which brokers a command uses: those on the command line, else those of a `berth dev` that is
+//! running beside the settings file, else the file's.
+
+use std::fs::{File, TryLockError};
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use tracing::info;
+
+use crate::config::{Brokers, Settings, Source};
+use crate::kafka::{Cluster, ClusterKind, Producer, Role, check_properties};
+use crate::plugins::Listing;
+
+#[derive(Serialize, Deserialize)]
+struct DevNotice {
+    brokers: String,
+    in_process: bool,
+}
+
+fn notice_path(source: &Source) -> PathBuf {
+    source.folder().join(".berth/dev.json")
+}
+
+/// The notice counts while the returned file is open: its lock ends with the process, even a killed one.
+pub fn post_dev_notice(source: &Source, cluster: &Cluster) -> Result<File> {
+    let path = notice_path(source);
+    let open = || {
+        std::fs::create_dir_all(path.with_file_name(""))?;
+        std::fs::write(path.with_file_name(".gitignore"), "*\n")?;
+        File::options().create(true).write(true).truncate(false).open(&path)
+    };
+    let mut file = open().with_context(|| format!("cannot write {}", path.display()))?;
+    if let Err(TryLockError::WouldBlock) = file.try_lock() {
+        bail!("another `berth dev` is running here");
+    }
+    let notice = DevNotice {
+        brokers: cluster.brokers.as_str().to_owned(),
+        in_process: !matches!(cluster.kind, ClusterKind::Real),
+    };
+    file.set_len(0)?;
+    file.write_all(&serde_json::to_vec(&notice)?)?;
+    Ok(file)
+}
+
+fn read_dev_notice(source: &Source) -> Option<(Brokers, bool)> {
+    let file = File::open(notice_path(source)).ok()?;
+    let Err(TryLockError::WouldBlock) = file.try_lock_shared() else { return None };
+    let notice: DevNotice = serde_json::from_reader(file).ok()?;
+    Some((notice.brokers.parse().ok()?, notice.in_process))
+}
+
+pub fn cluster(settings: &Settings, brokers: Option<Brokers>, in_process: bool) -> Result<Cluster> {
+    let brokers = brokers
+        .context("no brokers: set `brokers` under [kafka], pass --brokers, or start `berth dev`")?;
+    let kind = if in_process {
+        let contexts = Listing::read(&settings.plugins)?.contexts;
+        ClusterKind::InProcess {
+            groups: contexts.iter().map(|name| settings.context(name).group.clone()).collect(),
+        }
+    } else {
+        check_properties(&settings.kafka)?;
+        ClusterKind::Real
+    };
+    Ok(Cluster { brokers, settings: settings.kafka.clone(), topics: settings.topics.clone(), kind })
+}
+
+pub fn producer(source: &Source, settings: &Settings, role: Role) -> Result<Producer> {
+    let dev = read_dev_notice(source)
+        .filter(|(dev, _)| source.brokers.as_ref().is_none_or(|given| given == dev));
+    let cluster = match dev {
+        Some((brokers, in_process)) => {
+            info!(brokers = brokers.as_str(), "using the brokers of `berth dev`");
+            cluster(settings, Some(brokers), in_process)?
+        }
+        None => cluster(settings, settings.kafka.brokers.clone(), false)?,
+    };
+    Producer::open(Arc::new(cluster), role)
+}

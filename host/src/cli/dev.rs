@@ -1,0 +1,35 @@
+//! `berth dev`
+
+use std::net::Ipv4Addr;
+
+use anyhow::Result;
+use tokio::net::TcpListener;
+use tracing::info;
+
+use super::{connect, run};
+use crate::app::{self, LiveSettings};
+use crate::config::Source;
+use crate::kafka::DevBroker;
+
+pub async fn execute(source: Source) -> Result<()> {
+    let source = Source { reveal_errors: true, ..source };
+    let settings = LiveSettings::load(source.clone())?;
+    // The file's brokers may be production's, so only the command line swaps in real ones.
+    let broker = source.brokers.is_none().then(DevBroker::start).transpose()?;
+    let brokers = source.brokers.clone().or(broker.as_ref().map(|broker| broker.address.clone()));
+    let cluster = connect::cluster(&settings.current, brokers, broker.is_some())?;
+    let _notice = connect::post_dev_notice(&source, &cluster)?;
+    if let Some(broker) = &broker {
+        info!(
+            address = broker.address.as_str(),
+            "the in-process broker is up; berth's other commands find it from this folder"
+        );
+    }
+    let admin = match run::bind_admin(&settings.current).await {
+        Err(_) if settings.current.admin.listen.is_none() => {
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?
+        }
+        bound => bound?,
+    };
+    app::run(settings, cluster, admin).await
+}

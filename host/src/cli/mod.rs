@@ -1,0 +1,118 @@
+//! The command line: one file per command.
+
+mod check;
+mod connect;
+mod dead;
+mod dev;
+mod event_lines;
+mod output;
+mod publish;
+mod run;
+mod topology;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use clap::{Args, Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+
+use crate::config::{Settings, Source};
+use crate::plugins::{Folder, Listing, Plan};
+use crate::telemetry::{self, Style};
+use crate::wasm::Runtime;
+
+/// Owns a system's Kafka consumers, and runs event handlers as WebAssembly components.
+#[derive(Parser)]
+#[command(name = "berth", version)]
+pub struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the host against real brokers
+    Run,
+    /// Run the host on an in-process broker, with full error messages
+    Dev,
+    /// Validate the settings and the components, offline
+    Check(check::Arguments),
+    /// Show topics, groups and who consumes what
+    Topology(topology::Arguments),
+    /// Send events to Kafka, one JSON object per line
+    Publish(publish::Arguments),
+    /// Work with dead letters
+    #[command(subcommand)]
+    Dead(dead::Command),
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+struct Options {
+    /// The settings file [default: berth.toml]
+    #[arg(long, global = true, env = "BERTH_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Kafka's brokers, as host:port,host:port
+    #[arg(long, global = true, env = "BERTH_BROKERS", hide_env_values = true, value_name = "LIST")]
+    brokers: Option<String>,
+    /// The database, as a postgres:// or sqlite: URL
+    #[arg(long, global = true, env = "BERTH_DATABASE", hide_env_values = true, value_name = "URL")]
+    database: Option<String>,
+    /// The folder of contexts
+    #[arg(long, global = true, env = "BERTH_PLUGINS", value_name = "FOLDER")]
+    plugins: Option<PathBuf>,
+    /// How much to log: error, warn, info or debug
+    #[arg(long, global = true, env = "BERTH_LOG", default_value = "info", value_name = "LEVEL")]
+    log: LevelFilter,
+}
+
+impl CommandLine {
+    pub async fn execute(self) -> Result<()> {
+        let Options { config, brokers, database, plugins, log } = self.options;
+        telemetry::init(
+            log,
+            if matches!(self.command, Command::Run) { Style::Service } else { Style::Readable },
+        );
+        // Parsed here, because clap's errors repeat the value, which may hold a password.
+        let source = Source {
+            file: config,
+            brokers: brokers
+                .map(|list| list.parse())
+                .transpose()
+                .map_err(|cause| anyhow!("--brokers: {cause}"))?,
+            database: database
+                .map(|url| url.parse())
+                .transpose()
+                .map_err(|cause| anyhow!("--database: {cause}"))?,
+            plugins,
+            reveal_errors: false,
+        };
+        match self.command {
+            Command::Run => run::execute(source).await,
+            Command::Dev => dev::execute(source).await,
+            Command::Check(arguments) => check::execute(&source, arguments).await,
+            Command::Topology(arguments) => topology::execute(&source, arguments).await,
+            Command::Publish(arguments) => publish::execute(&source, arguments).await,
+            Command::Dead(command) => dead::execute(&source, command).await,
+        }
+    }
+}
+
+/// What a host that started now would run.
+async fn load_plans(listing: &Listing, settings: &Settings) -> Result<Vec<Plan>> {
+    let (runtime, settings) = (Runtime::new()?, Arc::new(settings.clone()));
+    let load = |name: &String| {
+        let (mut folder, runtime, settings) =
+            (Folder::new(name, &settings), runtime.clone(), settings.clone());
+        tokio::spawn(async move {
+            folder.scan(&runtime, &settings).await;
+            folder.plan()
+        })
+    };
+    let mut plans = futures_util::future::try_join_all(listing.contexts.iter().map(load)).await?;
+    plans.retain(|plan| !plan.is_empty());
+    Ok(plans)
+}

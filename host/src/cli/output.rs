@@ -1,0 +1,39 @@
+//! Results go to standard output, and everything else to standard error.
+
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+#[derive(clap::Args)]
+pub struct Format {
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Format {
+    pub fn print(&self, result: &(impl Display + Serialize)) -> Result<()> {
+        let text =
+            if self.json { serde_json::to_string(result)? + "\n" } else { result.to_string() };
+        match std::io::stdout().write_all(text.as_bytes()) {
+            // The reader has seen enough.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            written => Ok(written?),
+        }
+    }
+}
+
+/// Drawn only on a terminal.
+pub fn progress(template: &str) -> Result<ProgressBar> {
+    Ok(ProgressBar::no_length()
+        .with_style(ProgressStyle::with_template(template)?)
+        .with_finish(ProgressFinish::AndClear))
+}
+
+pub fn plural(count: impl Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}

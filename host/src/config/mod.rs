@@ -1,0 +1,278 @@
+//! `berth.toml`: its keys, their defaults, and what is refused.
+
+mod context;
+mod document;
+mod hints;
+mod kafka;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use berth_core::names;
+use berth_core::pattern::TypePattern;
+use berth_core::routes::{Route, Routes};
+use serde::Deserialize;
+use toml::Spanned;
+
+pub use context::{ContextSettings, OnExhausted, OnPoison};
+use document::Document;
+pub use hints::{did_you_mean, explain_serde};
+pub use kafka::{Brokers, KafkaSettings, Property, TopicSettings};
+pub use values::DatabaseUrl;
+
+const DEFAULT_FILE: &str = "berth.toml";
+
+/// Where settings come from: a file, and what the command line puts over it.
+#[derive(Clone, Default)]
+pub struct Source {
+    /// None is `berth.toml`, which may be absent.
+    pub file: Option<PathBuf>,
+    pub brokers: Option<Brokers>,
+    pub database: Option<DatabaseUrl>,
+    pub plugins: Option<PathBuf>,
+    /// `berth dev` shows full errors in every context.
+    pub reveal_errors: bool,
+}
+
+#[derive(Clone)]
+pub struct Settings {
+    pub plugins: PathBuf,
+    pub kafka: KafkaSettings,
+    pub topics: TopicSettings,
+    pub routes: Routes,
+    pub database: DatabaseSettings,
+    pub admin: AdminSettings,
+    defaults: ContextSettings,
+    contexts: BTreeMap<String, ContextSettings>,
+    /// The sections that only a restart applies, as written.
+    fixed: toml::Table,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    plugins: Option<PathBuf>,
+    kafka: KafkaSettings,
+    topics: TopicSettings,
+    routes: Vec<RouteEntry>,
+    database: DatabaseSettings,
+    admin: AdminSettings,
+    defaults: ContextSettings,
+    contexts: BTreeMap<String, ContextSettings>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DatabaseSettings {
+    pub url: Option<DatabaseUrl>,
+    #[serde(deserialize_with = "values::positive_duration")]
+    pub inbox_retention: Duration,
+}
+
+impl Default for DatabaseSettings {
+    fn default() -> Self {
+        Self { url: None, inbox_retention: Duration::from_secs(30 * 24 * 3600) }
+    }
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AdminSettings {
+    /// None is the default address, which `berth dev` gives up when it is taken.
+    #[serde(deserialize_with = "values::listen_address")]
+    pub listen: Option<SocketAddr>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RouteEntry {
+    types: Spanned<values::OneOrMany>,
+    topic: Option<Spanned<String>>,
+    #[serde(default, rename = "format")]
+    _format: Format,
+    key: Option<Spanned<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Format {
+    #[default]
+    Envelope,
+}
+
+impl Source {
+    pub fn path(&self) -> &Path {
+        self.file.as_deref().unwrap_or(Path::new(DEFAULT_FILE))
+    }
+
+    /// The folder that the file's paths are relative to.
+    pub fn folder(&self) -> &Path {
+        self.path().parent().unwrap_or(Path::new(""))
+    }
+
+    pub fn read(&self) -> Result<String> {
+        match std::fs::read_to_string(self.path()) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound && self.file.is_none() => {
+                Ok(String::new())
+            }
+            read => read.with_context(|| format!("cannot read {}", self.path().display())),
+        }
+    }
+
+    pub fn load(&self) -> Result<Settings> {
+        self.parse(&self.read()?)
+    }
+
+    pub fn parse(&self, text: &str) -> Result<Settings> {
+        let document = Document::parse(self.path(), text)?;
+        let mut file: File = document.deserialize()?;
+        let mut fixed: toml::Table = document.deserialize()?;
+        fixed.retain(|section, _| !matches!(section, "defaults" | "contexts"));
+
+        file.kafka.locate_properties(&document);
+        file.kafka.brokers = self.brokers.clone().or(file.kafka.brokers);
+        file.database.url = self.database.clone().or(file.database.url);
+        for context in file.contexts.values_mut().chain([&mut file.defaults]) {
+            context.reveal_errors |= self.reveal_errors;
+        }
+        check_groups(&document, &file)?;
+        let plugins = self.folder().join(file.plugins.unwrap_or("plugins".into()));
+        Ok(Settings {
+            plugins: self.plugins.clone().unwrap_or(plugins),
+            routes: routes(&document, &file.topics.prefix, file.routes)?,
+            kafka: file.kafka,
+            topics: file.topics,
+            database: file.database,
+            admin: file.admin,
+            defaults: file.defaults,
+            contexts: file.contexts,
+            fixed,
+        })
+    }
+}
+
+/// A context's name, group and settings.
+#[derive(PartialEq)]
+pub struct Identity {
+    pub name: String,
+    pub group: String,
+    pub settings: ContextSettings,
+}
+
+impl Settings {
+    pub fn context(&self, name: &str) -> Arc<Identity> {
+        let settings = self.contexts.get(name).unwrap_or(&self.defaults).clone();
+        Arc::new(Identity {
+            name: name.to_owned(),
+            group: settings.group(name).to_owned(),
+            settings,
+        })
+    }
+
+    /// Two contexts in one group would each get, and commit, a part of the other's events.
+    pub fn check_group(&self, context: &Identity) -> Result<()> {
+        names::check_group(&context.group)?;
+        if let Some(other) = sharing_group(&self.contexts, &context.name, &context.group) {
+            bail!("the group {:?} belongs to the context {other:?}", context.group);
+        }
+        Ok(())
+    }
+
+    pub fn configured_contexts(&self) -> impl Iterator<Item = &str> {
+        self.contexts.keys().map(String::as_str)
+    }
+
+    /// Keys that are set, and that need the store or outgoing HTTP, which berth does not have.
+    pub fn without_effect(&self) -> Vec<&'static str> {
+        let any = |is_set: fn(&ContextSettings) -> bool| {
+            self.contexts.values().chain([&self.defaults]).any(is_set)
+        };
+        let keys = [
+            ("database", self.database.url.is_some() || any(|context| context.database.is_some())),
+            ("inbox", any(|context| context.inbox == Some(true))),
+            ("batch", any(|context| context.batch.is_some())),
+            ("sql", any(|context| context.sql)),
+            ("http", any(|context| !context.http.is_empty())),
+        ];
+        keys.into_iter().filter_map(|(key, is_set)| is_set.then_some(key)).collect()
+    }
+
+    /// These settings with what `edited` may change live, and the sections that need a restart.
+    pub fn with_live_edits(&self, edited: Self) -> (Self, Vec<String>) {
+        let added = edited.fixed.keys().filter(|section| !self.fixed.contains_key(*section));
+        let changed = self
+            .fixed
+            .keys()
+            .filter(|section| self.fixed.get(*section) != edited.fixed.get(*section));
+        let need_restart = changed.chain(added).cloned().collect();
+        (
+            Self { defaults: edited.defaults, contexts: edited.contexts, ..self.clone() },
+            need_restart,
+        )
+    }
+}
+
+fn sharing_group<'a>(
+    contexts: &'a BTreeMap<String, ContextSettings>,
+    name: &str,
+    group: &str,
+) -> Option<&'a str> {
+    let mut others = contexts.iter().filter(|(other, _)| *other != name);
+    others.find(|(other, settings)| settings.group(other) == group).map(|(other, _)| other.as_str())
+}
+
+fn check_groups(document: &Document, file: &File) -> Result<()> {
+    if let Some(group) = &file.defaults.group {
+        bail!(
+            document
+                .error(group.span(), "`group` is one context's own: set it under [contexts.NAME]")
+        );
+    }
+    for (name, context) in &file.contexts {
+        let Some(group) = &context.group else { continue };
+        names::check_group(group.get_ref()).map_err(|error| document.error(group.span(), error))?;
+        if let Some(other) = sharing_group(&file.contexts, name, group.get_ref()) {
+            bail!(
+                document.error(group.span(), format!("the context {other:?} has this group too"))
+            );
+        }
+    }
+    Ok(())
+}
+
+fn routes(document: &Document, prefix: &str, entries: Vec<RouteEntry>) -> Result<Routes> {
+    let mut routes: Vec<Route> = Vec::new();
+    for RouteEntry { types, topic, key, .. } in entries {
+        if let Some(topic) = &topic {
+            let names = [topic.get_ref().clone(), format!("{prefix}{topic}")];
+            names
+                .iter()
+                .try_for_each(|name| names::check_topic(name))
+                .map_err(|error| document.error(topic.span(), error))?;
+        }
+        if let Some(key) = key.as_ref().filter(|key| !key.get_ref().starts_with('/')) {
+            bail!(document.error(
+                key.span(),
+                "`key` is a JSON pointer into the payload, such as \"/orderId\""
+            ));
+        }
+        for pattern in &types.get_ref().0 {
+            let pattern: TypePattern =
+                pattern.parse().map_err(|error| document.error(types.span(), error))?;
+            if routes.iter().any(|route| route.types == pattern) {
+                bail!(document.error(types.span(), format!("`{pattern}` already has a route")));
+            }
+            let (topic, key) =
+                (topic.clone().map(Spanned::into_inner), key.clone().map(Spanned::into_inner));
+            routes.push(Route { types: pattern, topic, key });
+        }
+    }
+    Ok(Routes { prefix: prefix.to_owned(), routes })
+}

@@ -1,0 +1,212 @@
+//! What follows when a record does not simply succeed: a retry, a hold, a halt or a dead letter.
+
+use std::time::Instant;
+
+use berth_core::dead_letter::{Death, LastAttempt};
+use berth_core::envelope::{Envelope, Poison};
+use berth_core::failure::{Code, Failure, FailureKind};
+use berth_core::record::{Received, TopicPartition};
+use berth_core::retry::{self, Attempts};
+use tracing::{error, warn};
+
+use super::delivery::Verdict;
+use super::progress::{HandlerProgress, Progress, StuckState};
+use crate::config::{OnExhausted, OnPoison};
+use crate::dead_letters;
+use crate::kafka::Producer;
+use crate::plugins::Plan;
+use crate::wasm::Handler;
+
+pub struct Failures<'a> {
+    pub plan: &'a Plan,
+    pub from: &'a TopicPartition,
+    pub producer: &'a Producer,
+}
+
+impl Failures<'_> {
+    pub fn note_failure(
+        &self,
+        handler: &Handler,
+        mut attempts: Attempts,
+        failure: &Failure,
+        envelope: &Envelope<'_>,
+        received: &Received,
+        progress: &mut Progress,
+    ) {
+        let (settings, now, attempt) =
+            (&self.plan.context.settings, Instant::now(), attempts.current());
+        let last = || LastAttempt {
+            code: failure.code.clone(),
+            attempt,
+            handler: handler.name.clone(),
+            plugin_digest: handler.digest.clone(),
+        };
+        let (next, outlook) = match attempts.handle_failure(failure, &settings.retry_policy(), now)
+        {
+            retry::Verdict::RetryIn(delay) => {
+                let state = if failure.kind == FailureKind::Wait {
+                    StuckState::Waiting
+                } else {
+                    StuckState::Retrying
+                };
+                progress.set_stuck(state, failure.code.clone(), Some(&handler.name), Some(attempt));
+                (
+                    HandlerProgress::Retrying { attempts, due: now + delay },
+                    format!("failed; next try in {delay:.0?}"),
+                )
+            }
+            retry::Verdict::Rejected => {
+                (HandlerProgress::Failed(Death::Rejected(last())), "rejected".to_owned())
+            }
+            retry::Verdict::Exhausted => (
+                HandlerProgress::Failed(Death::MaxAttempts(last())),
+                "failed its last attempt".to_owned(),
+            ),
+        };
+        warn!(
+            context = self.plan.context.name,
+            handler = handler.name,
+            event = &*envelope.id,
+            source = self.source(received),
+            attempt,
+            code = %failure.code,
+            error = failure.message.reveal_if(settings.reveal_errors),
+            stderr = failure.stderr.reveal_if(settings.reveal_errors),
+            backtrace = failure.backtrace.as_deref().filter(|_| attempt == 1 || matches!(next, HandlerProgress::Failed(_))),
+            "{outlook}"
+        );
+        progress.handlers.insert(handler.name.clone(), next);
+    }
+
+    /// For a record with a history: it waits while any handler has a try left.
+    pub async fn conclude(
+        &self,
+        envelope: &Envelope<'_>,
+        received: &Received,
+        progress: &mut Progress,
+    ) -> Verdict {
+        let subscribers =
+            self.plan.handlers().filter(|handler| handler.wants(&envelope.event_type));
+        if let Some(due) = progress.next_due(subscribers.map(|handler| handler.name.as_str())) {
+            return Verdict::RetryAt(due);
+        }
+        let halts = |death: &&Death| {
+            matches!(death, Death::MaxAttempts(_))
+                && self.plan.context.settings.on_exhausted == OnExhausted::Halt
+        };
+        let (halting, first) =
+            (progress.deaths().find(halts).cloned(), progress.deaths().next().cloned());
+        if let Some(death) = halting {
+            // When the halt is lifted, those handlers start again at attempt 1.
+            progress.handlers.retain(|_, handler| {
+                !matches!(handler, HandlerProgress::Failed(Death::MaxAttempts(_)))
+            });
+            return self.halt(received, progress, &death, None);
+        }
+        match first {
+            Some(death) => self.bury(received, progress, &death, Ok(envelope)).await,
+            None if progress
+                .handlers
+                .values()
+                .any(|handler| matches!(handler, HandlerProgress::Succeeded)) =>
+            {
+                Verdict::Handled
+            }
+            None => Verdict::Skipped,
+        }
+    }
+
+    pub async fn poison(
+        &self,
+        received: &Received,
+        progress: &mut Progress,
+        cause: Poison,
+    ) -> Verdict {
+        match self.plan.context.settings.on_poison {
+            OnPoison::DeadLetter => {
+                self.bury(received, progress, &Death::Poison, Err(&cause)).await
+            }
+            OnPoison::Halt => self.halt(received, progress, &Death::Poison, Some(&cause)),
+            OnPoison::Skip => {
+                warn!(context = self.plan.context.name, source = self.source(received), code = %Code::POISON_MESSAGE, cause = cause.to_string(), "skipped");
+                Verdict::Skipped
+            }
+        }
+    }
+
+    pub fn hold(&self, received: &Received, progress: &mut Progress, missing: &Handler) -> Verdict {
+        warn!(
+            context = self.plan.context.name,
+            handler = missing.name,
+            source = self.source(received),
+            "held, because its handler is gone"
+        );
+        progress.set_stuck(StuckState::Held, Code::HANDLER_MISSING, Some(&missing.name), None);
+        Verdict::Hold
+    }
+
+    fn halt(
+        &self,
+        received: &Received,
+        progress: &mut Progress,
+        death: &Death,
+        cause: Option<&Poison>,
+    ) -> Verdict {
+        let (handler, attempt) =
+            death.last_attempt().map(|last| (last.handler.as_str(), last.attempt)).unzip();
+        error!(
+            context = self.plan.context.name,
+            handler,
+            source = self.source(received),
+            code = %death.code(),
+            cause = cause.map(Poison::to_string),
+            "halted: this partition waits for a change to the context's handlers or settings"
+        );
+        progress.set_stuck(StuckState::Halted, death.code(), handler, attempt);
+        Verdict::Halt
+    }
+
+    /// The record settles only once its dead letter is acknowledged.
+    async fn bury(
+        &self,
+        received: &Received,
+        progress: &mut Progress,
+        death: &Death,
+        decoded: Result<&Envelope<'_>, &Poison>,
+    ) -> Verdict {
+        let (context, source) = (&self.plan.context, self.source(received));
+        let handler = death.last_attempt().map(|last| last.handler.as_str());
+        if let Err(failure) =
+            dead_letters::bury(self.producer, &context.group, self.from, received, death).await
+        {
+            let delay =
+                self.producer.cluster.settings.reconnect.backoff().delay(progress.failed_burials);
+            warn!(
+                context = context.name,
+                source,
+                error = failure.to_string(),
+                "cannot write the dead letter; next try in {delay:.0?}"
+            );
+            progress.failed_burials += 1;
+            progress.set_stuck(StuckState::Burying, failure.code, handler, None);
+            return Verdict::RetryAt(Instant::now() + delay);
+        }
+        let envelope = decoded.ok();
+        error!(
+            context = context.name,
+            handler,
+            event = envelope.map(|envelope| &*envelope.id),
+            source,
+            reason = death.reason(),
+            code = %death.code(),
+            cause = decoded.err().map(Poison::to_string),
+            trace = envelope.and_then(|envelope| envelope.traceparent_in(&received.record)?.split('-').nth(1)),
+            "dead-lettered"
+        );
+        Verdict::Dead
+    }
+
+    fn source(&self, received: &Received) -> String {
+        format!("{}/{}", self.from, received.offset)
+    }
+}

@@ -1,0 +1,102 @@
+//! What is remembered of a record between its attempts.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use berth_core::dead_letter::Death;
+use berth_core::failure::Code;
+use berth_core::record::Received;
+use berth_core::retry::Attempts;
+use serde::Serialize;
+
+/// A record that has not settled.
+pub struct Pending {
+    pub received: Arc<Received>,
+    /// None for nearly every record: nothing has gone wrong with it.
+    pub progress: Option<Box<Progress>>,
+}
+
+impl Pending {
+    /// What a record costs in memory beyond its bytes.
+    pub const OVERHEAD_BYTES: usize = 192;
+
+    pub fn new(received: Arc<Received>) -> Self {
+        Self { received, progress: None }
+    }
+}
+
+#[derive(Default)]
+pub struct Progress {
+    /// By name, so that it outlives a reload.
+    pub handlers: BTreeMap<String, HandlerProgress>,
+    pub stuck: Option<Stuck>,
+    pub failed_burials: u32,
+}
+
+pub enum HandlerProgress {
+    Succeeded,
+    Retrying { attempts: Attempts, due: Instant },
+    Failed(Death),
+}
+
+impl Progress {
+    /// When the next of these handlers is to be tried again.
+    pub fn next_due<'a>(&self, handlers: impl Iterator<Item = &'a str>) -> Option<Instant> {
+        let due = |name| match self.handlers.get(name)? {
+            HandlerProgress::Retrying { due, .. } => Some(*due),
+            _ => None,
+        };
+        handlers.filter_map(due).min()
+    }
+
+    pub fn deaths(&self) -> impl Iterator<Item = &Death> {
+        self.handlers.values().filter_map(|progress| match progress {
+            HandlerProgress::Failed(death) => Some(death),
+            _ => None,
+        })
+    }
+
+    pub fn set_stuck(
+        &mut self,
+        state: StuckState,
+        code: Code,
+        handler: Option<&str>,
+        attempt: Option<u32>,
+    ) {
+        let since = self.stuck.as_ref().map_or_else(Instant::now, |stuck| stuck.since);
+        self.stuck = Some(Stuck {
+            state,
+            code: code.to_string(),
+            handler: handler.map(str::to_owned),
+            attempt,
+            since,
+        });
+    }
+}
+
+/// Why a record is still there.
+#[derive(Clone, Serialize)]
+pub struct Stuck {
+    pub state: StuckState,
+    pub code: String,
+    pub handler: Option<String>,
+    pub attempt: Option<u32>,
+    #[serde(rename = "seconds", serialize_with = "seconds_since")]
+    pub since: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum StuckState {
+    Retrying,
+    Waiting,
+    Held,
+    Halted,
+    /// Its dead letter has not been acknowledged.
+    Burying,
+}
+
+fn seconds_since<S: serde::Serializer>(since: &Instant, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u64(since.elapsed().as_secs())
+}

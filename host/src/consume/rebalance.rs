@@ -1,0 +1,187 @@
+//! Taking partitions on and giving them up, step by step, while the session goes on polling.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use berth_core::record::TopicPartition;
+use berth_core::scheduler::AssignmentId;
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use super::session::{Assignment, Event, LAST_REQUEST_TIMEOUT, Session};
+use crate::kafka::{End, Rebalance};
+
+/// How long a revoked partition's running calls may take. The whole group waits for them.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long to try for starting offsets before starting over with a new consumer.
+const ANCHOR_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub(super) enum Step {
+    Anchoring(Vec<TopicPartition>),
+    Draining(Drain),
+}
+
+pub(super) struct Drain {
+    ids: Vec<AssignmentId>,
+    /// When calls that are still running are cut off.
+    calls_end: Instant,
+    /// Set once no call is running.
+    commit_ends: Option<Instant>,
+    is_stop: bool,
+}
+
+impl Step {
+    pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
+        match self {
+            Self::Anchoring(_) => None,
+            Self::Draining(drain) => Some(drain.commit_ends.unwrap_or(drain.calls_end))
+                .filter(|deadline| *deadline > now),
+        }
+    }
+}
+
+impl Session {
+    /// Breaks when a stop has drained everything.
+    pub fn advance_rebalance(&mut self, now: Instant) -> Result<ControlFlow<()>> {
+        let is_stopping = matches!(&self.step, Some(Step::Draining(drain)) if drain.is_stop);
+        if let Some(deadline) = self.stop_deadline.filter(|_| !is_stopping) {
+            let calls_end = deadline
+                .checked_sub(2 * LAST_REQUEST_TIMEOUT + Duration::from_secs(1))
+                .unwrap_or(now);
+            self.start_drain(self.assignments.keys().copied().collect(), calls_end, true);
+        }
+        // Whatever else is under way, nothing more may be done or committed for a lost partition.
+        if let Some(Rebalance::Lose(partitions)) = self.consumer.rebalance() {
+            let ids = self.ids_of(&partitions);
+            if !ids.is_empty() {
+                warn!(
+                    context = self.plan.context.name,
+                    partitions = list(&partitions),
+                    "partitions lost; their new owner repeats what was not committed"
+                );
+                self.is_assigned = false;
+                ids.into_iter().for_each(|id| self.forget(id));
+            }
+        }
+        if self.step.is_none() {
+            match self.consumer.rebalance() {
+                Some(Rebalance::Assign(partitions)) => self.start_assigning(partitions),
+                Some(Rebalance::Revoke(partitions) | Rebalance::Lose(partitions)) => {
+                    self.start_drain(self.ids_of(&partitions), now + DRAIN_TIMEOUT, false);
+                }
+                None => {}
+            }
+        }
+        self.advance_drain(now)
+    }
+
+    fn start_assigning(&mut self, partitions: Vec<TopicPartition>) {
+        let start =
+            if self.plan.context.settings.starts_at_latest() { End::Latest } else { End::Earliest };
+        let (offsets, events, assigned) =
+            (self.consumer.offsets(), self.events.clone(), partitions.clone());
+        self.step = Some(Step::Anchoring(partitions));
+        self.tokio.spawn_blocking(move || {
+            let deadline = Instant::now() + ANCHOR_TIMEOUT;
+            let mut result = offsets.anchor(&assigned, start);
+            // A new topic's leaders take a moment to learn of it.
+            while result.is_err() && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_millis(50));
+                result = offsets.anchor(&assigned, start);
+            }
+            drop(events.send(Event::Anchored(result)));
+        });
+    }
+
+    pub fn finish_assigning(&mut self, anchored: Result<()>) -> Result<()> {
+        let Some(Step::Anchoring(partitions)) =
+            self.step.take_if(|step| matches!(step, Step::Anchoring(_)))
+        else {
+            return Ok(());
+        };
+        anchored.context("cannot commit starting offsets")?;
+        self.consumer.answer_rebalance()?;
+        self.is_assigned = true;
+        info!(
+            context = self.plan.context.name,
+            partitions = list(&partitions),
+            "partitions assigned"
+        );
+        for partition in partitions {
+            let id = self.scheduler.handle_assign();
+            self.ids.entry(partition.topic.clone()).or_default().insert(partition.partition, id);
+            let (drain, fence) = (CancellationToken::new(), CancellationToken::new());
+            self.assignments
+                .insert(id, Assignment { partition: Arc::new(partition), drain, fence });
+        }
+        Ok(())
+    }
+
+    fn start_drain(&mut self, ids: Vec<AssignmentId>, calls_end: Instant, is_stop: bool) {
+        for id in &ids {
+            self.scheduler.handle_drain(*id);
+            self.assignments[id].drain.cancel();
+        }
+        self.step = Some(Step::Draining(Drain { ids, calls_end, commit_ends: None, is_stop }));
+    }
+
+    fn advance_drain(&mut self, now: Instant) -> Result<ControlFlow<()>> {
+        let Some(Step::Draining(drain)) = &mut self.step else {
+            return Ok(ControlFlow::Continue(()));
+        };
+        let context = &self.plan.context.name;
+        drain.ids.retain(|id| self.assignments.contains_key(id));
+        if drain.commit_ends.is_none() {
+            for id in drain.ids.iter().filter(|id| self.scheduler.is_running(**id)) {
+                if now < drain.calls_end {
+                    return Ok(ControlFlow::Continue(()));
+                }
+                let Assignment { partition, fence, .. } = &self.assignments[id];
+                warn!(context, %partition, "a call was cut off; the partition's next owner repeats it");
+                fence.cancel();
+            }
+        }
+        let is_committed = drain.ids.iter().all(|id| self.scheduler.is_committed(*id));
+        let has_time = now < *drain.commit_ends.get_or_insert(now + LAST_REQUEST_TIMEOUT);
+        // A commit that is under way must end before this member rejoins, or it could rewind the new owner.
+        if (!is_committed && has_time) || (self.is_committing && !drain.is_stop) {
+            return Ok(ControlFlow::Continue(()));
+        }
+        if !is_committed {
+            warn!(
+                context,
+                "the last offsets were not committed; their records will be delivered again"
+            );
+        }
+        if drain.is_stop {
+            return Ok(ControlFlow::Break(()));
+        }
+
+        let ids = std::mem::take(&mut drain.ids);
+        if !ids.is_empty() {
+            let partitions = list(ids.iter().map(|id| &*self.assignments[id].partition));
+            info!(context, partitions, "partitions revoked");
+        }
+        ids.into_iter().for_each(|id| self.forget(id));
+        self.step = None;
+        self.consumer.answer_rebalance().map(ControlFlow::Continue)
+    }
+
+    fn forget(&mut self, id: AssignmentId) {
+        self.scheduler.handle_revoke(id);
+        if let Some(Assignment { partition, fence, .. }) = self.assignments.remove(&id) {
+            fence.cancel();
+            self.ids.get_mut(&partition.topic).map(|ids| ids.remove(&partition.partition));
+        }
+    }
+
+    fn ids_of(&self, partitions: &[TopicPartition]) -> Vec<AssignmentId> {
+        partitions.iter().filter_map(|at| self.id_of(&at.topic, at.partition)).collect()
+    }
+}
+
+fn list<'a>(partitions: impl IntoIterator<Item = &'a TopicPartition>) -> String {
+    Vec::from_iter(partitions.into_iter().map(ToString::to_string)).join(" ")
+}

@@ -1,0 +1,294 @@
+//! The thread that owns one consumer and its scheduler. It never waits for a handler or a broker.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use berth_core::record::TopicPartition;
+use berth_core::scheduler::{Arrival, AssignmentId, Flow, Report, Scheduler};
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+use tracing::{debug, info, warn};
+
+use super::job::{Runner, Tally};
+use super::progress::Pending;
+use super::rebalance::Step;
+use super::status::Status;
+use crate::kafka::{Committed, Consumer, Producer, Role};
+use crate::plugins::Plan;
+
+/// Records taken between two looks at the jobs.
+const FETCH_BATCH: usize = 256;
+/// Polling also tells the group that this member is alive.
+const MAX_SLEEP: Duration = Duration::from_secs(1);
+/// A stop keeps this much of its time for the last commit, and again for leaving the group.
+pub(super) const LAST_REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub(super) enum Event {
+    /// The consumer has something to poll.
+    Wake,
+    Plan(Arc<Plan>),
+    Subscribe(BTreeSet<String>),
+    Report {
+        report: Report<Pending>,
+        tally: Tally,
+        plan: Arc<Plan>,
+    },
+    Anchored(Result<()>),
+    Committed(Result<()>),
+    Status(oneshot::Sender<Status>),
+    Stop(Instant),
+}
+
+/// One assignment of a partition, as its jobs see it.
+#[derive(Clone)]
+pub(super) struct Assignment {
+    pub partition: Arc<TopicPartition>,
+    /// Jobs end after their current record.
+    pub drain: CancellationToken,
+    /// Jobs end now, in mid-call.
+    pub fence: CancellationToken,
+}
+
+pub(super) struct Session {
+    pub consumer: Consumer,
+    pub scheduler: Scheduler<Pending>,
+    pub plan: Arc<Plan>,
+    pub assignments: BTreeMap<AssignmentId, Assignment>,
+    pub ids: HashMap<String, BTreeMap<i32, AssignmentId>>,
+    pub subscribed: BTreeSet<String>,
+    /// An assignment has come, with its offsets anchored, since topics were last added.
+    pub is_assigned: bool,
+    pub step: Option<Step>,
+    pub is_committing: bool,
+    pub tally: Tally,
+    pub events: mpsc::Sender<Event>,
+    pub tokio: tokio::runtime::Handle,
+    pub stop_deadline: Option<Instant>,
+    producer: Arc<Producer>,
+    was_ready: bool,
+    commit_is_failing: bool,
+    /// When to ask for positions, if anything was polled since the last time.
+    positions_due: Option<Instant>,
+}
+
+impl Session {
+    pub fn spawn(
+        producer: Arc<Producer>,
+        plan: Arc<Plan>,
+    ) -> Result<(mpsc::Sender<Event>, oneshot::Receiver<Result<()>>)> {
+        // Bounded by its senders: at most two reports a job, and one answer a request.
+        let (events, inbox) = mpsc::channel();
+        let waker = events.clone();
+        let wake = move || drop(waker.send(Event::Wake));
+        let mut session = Self {
+            consumer: Consumer::open(&producer.cluster, Role::Consumer, &plan.context.group, wake)?,
+            scheduler: Scheduler::new(plan.context.settings.scheduler_policy(), Instant::now()),
+            plan,
+            assignments: BTreeMap::new(),
+            ids: HashMap::new(),
+            subscribed: BTreeSet::new(),
+            is_assigned: false,
+            step: None,
+            is_committing: false,
+            tally: Tally::default(),
+            events: events.clone(),
+            tokio: tokio::runtime::Handle::current(),
+            stop_deadline: None,
+            producer,
+            was_ready: false,
+            commit_is_failing: false,
+            positions_due: None,
+        };
+        let (end, ended) = oneshot::channel();
+        std::thread::Builder::new().name("consumer".to_owned()).spawn(move || {
+            let result = session.run(&inbox);
+            drop(inbox);
+            session.close();
+            let _ = end.send(result);
+        })?;
+        Ok((events, ended))
+    }
+
+    fn run(&mut self, inbox: &mpsc::Receiver<Event>) -> Result<()> {
+        let mut sleep = Duration::ZERO;
+        loop {
+            for event in inbox.recv_timeout(sleep).into_iter().chain(inbox.try_iter()) {
+                self.handle(event)?;
+            }
+            let now = Instant::now();
+            self.scheduler.handle_timeout(now);
+            self.start_jobs();
+            self.apply_flow(now)?;
+            let has_more = self.scheduler.wants_records() && self.fetch()?;
+            self.apply_flow(now)?;
+            self.start_jobs();
+            self.follow_positions(now)?;
+            if self.advance_rebalance(now)?.is_break() {
+                return Ok(());
+            }
+            self.start_commit(now);
+            self.announce_readiness();
+
+            let step_deadline = self.step.as_ref().and_then(|step| step.next_deadline(now));
+            let wake_at = [self.scheduler.poll_timeout(), step_deadline, self.positions_due]
+                .into_iter()
+                .flatten()
+                .min();
+            sleep = match wake_at {
+                _ if has_more && self.scheduler.wants_records() => Duration::ZERO,
+                Some(at) => at.saturating_duration_since(Instant::now()).min(MAX_SLEEP),
+                None => MAX_SLEEP,
+            };
+        }
+    }
+
+    fn handle(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::Wake => {
+                self.positions_due.get_or_insert_with(|| Instant::now() + MAX_SLEEP);
+            }
+            Event::Plan(plan) => {
+                self.scheduler
+                    .handle_policy(plan.context.settings.scheduler_policy(), Instant::now());
+                self.scheduler.handle_release();
+                self.plan = plan;
+            }
+            Event::Subscribe(topics) => {
+                self.consumer.subscribe(&topics)?;
+                self.is_assigned &=
+                    topics.is_subset(&self.subscribed) || !self.consumer.confirms_subscriptions();
+                info!(
+                    context = self.plan.context.name,
+                    group = self.plan.context.group,
+                    ?topics,
+                    "subscribed"
+                );
+                self.subscribed = topics;
+            }
+            Event::Report { report, tally, plan } => {
+                self.tally += tally;
+                self.scheduler.handle_report(report);
+                if !Arc::ptr_eq(&plan, &self.plan) {
+                    // It may have held a record for something that has been mended since.
+                    self.scheduler.handle_release();
+                }
+            }
+            Event::Anchored(result) => self.finish_assigning(result)?,
+            Event::Committed(result) => self.finish_commit(result),
+            Event::Status(reply) => drop(reply.send(self.status())),
+            Event::Stop(deadline) => self.stop_deadline = Some(deadline),
+        }
+        Ok(())
+    }
+
+    /// Returns whether the consumer may have more.
+    fn fetch(&mut self) -> Result<bool> {
+        for _ in 0..FETCH_BATCH {
+            let Some(fetched) = self.consumer.poll(Duration::ZERO)? else { return Ok(false) };
+            let Some(id) = self.id_of(fetched.topic(), fetched.partition()) else { continue };
+            let received = Arc::new(fetched.to_received());
+            let record = &received.record;
+            let arrival = Arrival {
+                offset: received.offset,
+                key: record.key(),
+                size_bytes: record.size_bytes() + Pending::OVERHEAD_BYTES,
+            };
+            if !self.scheduler.handle_record(id, arrival, Pending::new(received.clone())) {
+                break;
+            }
+        }
+        Ok(true)
+    }
+
+    pub fn id_of(&self, topic: &str, partition: i32) -> Option<AssignmentId> {
+        self.ids.get(topic)?.get(&partition).copied()
+    }
+
+    fn start_jobs(&mut self) {
+        while !self.plan.is_blocked()
+            && self.stop_deadline.is_none()
+            && let Some(job) = self.scheduler.poll_job()
+        {
+            let runner = Runner {
+                plan: self.plan.clone(),
+                assignment: self.assignments[&job.assignment].clone(),
+                producer: self.producer.clone(),
+                events: self.events.clone(),
+            };
+            self.tokio.spawn(runner.run(job));
+        }
+    }
+
+    fn apply_flow(&mut self, now: Instant) -> Result<()> {
+        while let Some((id, flow)) = self.scheduler.poll_flow(now) {
+            let partition = &self.assignments[&id].partition;
+            debug!(context = self.plan.context.name, %partition, ?flow, "window");
+            match flow {
+                Flow::Pause => self.consumer.pause(partition)?,
+                Flow::Resume => self.consumer.resume(partition)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Transaction markers take offsets and are never delivered. Without this, lag would stay above 0.
+    fn follow_positions(&mut self, now: Instant) -> Result<()> {
+        if self.positions_due.take_if(|due| *due <= now).is_some() {
+            for (at, position) in self.consumer.positions()? {
+                if let Some(id) = self.id_of(&at.topic, at.partition) {
+                    self.scheduler.handle_position(id, position);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn start_commit(&mut self, now: Instant) {
+        let Some(commit) = self.scheduler.poll_commit(now) else { return };
+        let named =
+            |(id, offset)| ((*self.assignments[&id].partition).clone(), Committed::at(offset));
+        let commit: Vec<_> = commit.into_iter().map(named).collect();
+        let (offsets, events) = (self.consumer.offsets(), self.events.clone());
+        self.is_committing = true;
+        self.tokio
+            .spawn_blocking(move || drop(events.send(Event::Committed(offsets.commit(commit)))));
+    }
+
+    fn finish_commit(&mut self, result: Result<()>) {
+        self.is_committing = false;
+        self.scheduler.handle_commit_result(result.is_ok(), Instant::now());
+        if let Err(error) = &result
+            && !self.commit_is_failing
+        {
+            warn!(context = self.plan.context.name, %error, "a commit failed and will be tried again");
+        }
+        self.commit_is_failing = result.is_err();
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.is_assigned
+            && self.stop_deadline.is_none()
+            && !self.plan.is_blocked()
+            && self.subscribed == self.plan.topics()
+    }
+
+    fn announce_readiness(&mut self) {
+        // Cheap while ready, which is nearly always.
+        self.was_ready &= self.is_assigned;
+        if !self.was_ready && self.is_ready() {
+            self.was_ready = true;
+            info!(context = self.plan.context.name, "ready");
+        }
+    }
+
+    fn close(self) {
+        self.assignments.values().for_each(|assignment| assignment.fence.cancel());
+        let (context, Tally { handled, skipped, dead }) = (&self.plan.context.name, self.tally);
+        if !self.consumer.close(Instant::now() + LAST_REQUEST_TIMEOUT) {
+            warn!(context, "could not leave the group; its session will time out");
+        }
+        info!(context, handled, skipped, dead, "stopped");
+    }
+}

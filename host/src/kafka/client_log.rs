@@ -1,0 +1,72 @@
+//! What librdkafka reports by itself, as berth's log.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use tracing::{debug, error, warn};
+
+#[derive(Clone, Default)]
+pub struct ClientLog {
+    group: Option<String>,
+    /// The latest failure to connect, until a request succeeds.
+    connection_fault: Arc<Mutex<Option<String>>>,
+}
+
+impl ClientLog {
+    pub fn for_group(group: &str) -> Self {
+        Self { group: Some(group.to_owned()), ..Self::default() }
+    }
+
+    pub fn connection_fault(&self) -> Option<String> {
+        self.connection_fault.lock().clone()
+    }
+
+    pub fn clear_connection_fault(&self) {
+        *self.connection_fault.lock() = None;
+    }
+}
+
+impl ClientContext for ClientLog {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, detail: &str) {
+        let group = self.group.as_deref();
+        let is_serious = level as i32 <= RDKafkaLogLevel::Warning as i32;
+        match facility {
+            "OFFSET" if is_serious && detail.contains("offset reset") => error!(
+                group,
+                detail,
+                "the topic does not hold the group's position, so records may have been deleted unread; resuming at the earliest"
+            ),
+            // A failed connection comes again as an error. Shared properties draw a warning from the other kind of client.
+            "FAIL" | "CONFWARN" => debug!(group, facility, detail, "Kafka client"),
+            _ if is_serious => warn!(group, facility, detail, "Kafka client"),
+            _ => debug!(group, facility, detail, "Kafka client"),
+        }
+    }
+
+    fn error(&self, error: KafkaError, detail: &str) {
+        use RDKafkaErrorCode::*;
+        let group = self.group.as_deref();
+        match error.rdkafka_error_code().unwrap_or(Unknown) {
+            AllBrokersDown => {
+                self.connection_fault.lock().get_or_insert_with(|| detail.to_owned());
+            }
+            InconsistentGroupProtocol => error!(
+                group,
+                "the group's other members use another assignor; to join eager ones, set \"partition.assignment.strategy\" = \"range\" under [kafka.consumer]"
+            ),
+            code => {
+                if matches!(code, BrokerTransportFailure | Resolve | Authentication | SSL) {
+                    *self.connection_fault.lock() = Some(detail.to_owned());
+                }
+                warn!(group, ?code, detail, "Kafka client");
+            }
+        }
+    }
+
+    fn stats_raw(&self, statistics: &[u8]) {
+        debug!(statistics = %String::from_utf8_lossy(statistics), "Kafka client");
+    }
+}

@@ -1,0 +1,171 @@
+//! A group's offsets. Every call blocks, and a commit has no timeout: keep them off the polling thread.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use berth_core::record::TopicPartition;
+use rdkafka::consumer::{CommitMode, Consumer as _};
+use rdkafka::error::KafkaResult;
+use rdkafka::topic_partition_list::TopicPartitionListElem;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::REQUEST_TIMEOUT;
+use super::consumer::Client;
+
+pub struct Offsets(pub(super) Arc<Client>);
+
+#[derive(Clone, Default)]
+pub struct Committed {
+    pub offset: i64,
+    pub metadata: String,
+}
+
+impl Committed {
+    pub fn at(offset: i64) -> Self {
+        Self { offset, metadata: String::new() }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum End {
+    Earliest,
+    Latest,
+}
+
+impl Offsets {
+    pub fn commit(
+        &self,
+        offsets: impl IntoIterator<Item = (TopicPartition, Committed)>,
+    ) -> Result<()> {
+        let mut list = TopicPartitionList::new();
+        for (at, committed) in offsets {
+            let mut entry = list.add_partition(&at.topic, at.partition);
+            entry.set_offset(Offset::Offset(committed.offset))?;
+            if !committed.metadata.is_empty() {
+                entry.set_metadata(committed.metadata);
+            }
+        }
+        Ok(self.0.commit(&list, CommitMode::Sync)?)
+    }
+
+    /// In the order of `partitions`.
+    pub fn committed(&self, partitions: &[TopicPartition]) -> Result<Vec<Option<Committed>>> {
+        ask(
+            partitions,
+            Offset::Invalid,
+            |list| self.0.committed_offsets(list, REQUEST_TIMEOUT),
+            |entry| {
+                Ok(match entry.offset() {
+                    Offset::Offset(offset) => {
+                        Some(Committed { offset, metadata: entry.metadata().to_owned() })
+                    }
+                    _ => None,
+                })
+            },
+        )
+    }
+
+    /// In the order of `partitions`.
+    pub fn ends(&self, partitions: &[TopicPartition], end: End) -> Result<Vec<i64>> {
+        let end = match end {
+            End::Earliest => Offset::Beginning,
+            End::Latest => Offset::End,
+        };
+        ask(
+            partitions,
+            end,
+            |list| self.0.offsets_for_times(list, REQUEST_TIMEOUT),
+            |entry| match entry.offset() {
+                Offset::Offset(offset) => Ok(offset),
+                _ => bail!("the broker gave no offset for {}", topic_partition(entry)),
+            },
+        )
+    }
+
+    pub fn partitions(&self, topic: &str) -> Result<Vec<TopicPartition>> {
+        let metadata = self.0.fetch_metadata(Some(topic), REQUEST_TIMEOUT)?;
+        let ids = metadata
+            .topics()
+            .iter()
+            .flat_map(|topic| topic.partitions())
+            .map(|partition| partition.id());
+        Ok(ids.map(|partition| TopicPartition { topic: topic.to_owned(), partition }).collect())
+    }
+
+    /// Commits a starting offset for each assigned partition that has none.
+    ///
+    /// `Latest` applies once per topic, to all of its partitions in one commit. A partition that
+    /// is added later starts at its beginning, because its records were sent after readiness.
+    pub fn anchor(&self, assigned: &[TopicPartition], start: End) -> Result<()> {
+        let missing = self.without_commit(assigned)?;
+        if missing.is_empty() {
+            return Ok(());
+        }
+        if let End::Latest = start {
+            for topic in BTreeSet::from_iter(missing.iter().map(|at| &at.topic)) {
+                let all = self.partitions(topic)?;
+                ensure!(!all.is_empty(), "the topic {topic} has no partitions");
+                // Read before the check: if another member anchors meanwhile, these are no later than its readiness.
+                let ends = self.ends(&all, End::Latest)?;
+                if self.without_commit(&all)?.len() == all.len() {
+                    self.commit(all.into_iter().zip(ends.into_iter().map(Committed::at)))?;
+                }
+            }
+        }
+        let missing = self.without_commit(&missing)?;
+        if !missing.is_empty() {
+            let beginnings = self.ends(&missing, End::Earliest)?;
+            self.commit(missing.iter().cloned().zip(beginnings.into_iter().map(Committed::at)))?;
+        }
+        // librdkafka calls a commit good if any of its partitions was.
+        ensure!(
+            self.without_commit(&missing)?.is_empty(),
+            "the broker did not take every starting offset"
+        );
+        Ok(())
+    }
+
+    fn without_commit(&self, partitions: &[TopicPartition]) -> Result<Vec<TopicPartition>> {
+        let committed = partitions.iter().zip(self.committed(partitions)?);
+        Ok(committed
+            .filter(|(_, committed)| committed.is_none())
+            .map(|(at, _)| at.clone())
+            .collect())
+    }
+}
+
+fn ask<T>(
+    partitions: &[TopicPartition],
+    offset: Offset,
+    request: impl FnOnce(TopicPartitionList) -> KafkaResult<TopicPartitionList>,
+    read: impl Fn(&TopicPartitionListElem<'_>) -> Result<T>,
+) -> Result<Vec<T>> {
+    if partitions.is_empty() {
+        return Ok(Vec::new());
+    }
+    let answer = request(partition_list(partitions, offset)?)?;
+    let read = |at: &TopicPartition| {
+        let entry = answer
+            .find_partition(&at.topic, at.partition)
+            .with_context(|| format!("no answer for {at}"))?;
+        entry.error().with_context(|| at.to_string())?;
+        read(&entry)
+    };
+    partitions.iter().map(read).collect()
+}
+
+pub(super) fn partition_list<'a>(
+    partitions: impl IntoIterator<Item = &'a TopicPartition>,
+    offset: Offset,
+) -> KafkaResult<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for at in partitions {
+        list.add_partition(&at.topic, at.partition).set_offset(offset)?;
+    }
+    Ok(list)
+}
+
+pub(super) fn topic_partition(entry: &TopicPartitionListElem<'_>) -> TopicPartition {
+    TopicPartition { topic: entry.topic().to_owned(), partition: entry.partition() }
+}

@@ -1,0 +1,141 @@
+//! Sends records in order, and tells when every in-sync replica has them.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use berth_core::failure::Code;
+use berth_core::record::Record;
+use futures_util::FutureExt;
+use futures_util::future::{MaybeDone, maybe_done};
+use parking_lot::Mutex;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer as _};
+use tracing::warn;
+
+use super::client_log::ClientLog;
+use super::dev_room::DevRoom;
+use super::properties::refusal;
+use super::{Cluster, Role, message};
+
+pub(super) type Client = FutureProducer<ClientLog>;
+
+pub struct Producer {
+    pub cluster: Arc<Cluster>,
+    pub(super) log: ClientLog,
+    role: Role,
+    client: Mutex<Arc<Client>>,
+    dev_room: Option<DevRoom>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{code}: {cause}")]
+pub struct PublishError {
+    pub code: Code,
+    cause: String,
+}
+
+impl PublishError {
+    pub(super) fn not_acknowledged(cause: impl ToString) -> Self {
+        Self { code: Code::PUBLISH_NOT_ACKNOWLEDGED, cause: cause.to_string() }
+    }
+}
+
+/// A record on its way.
+pub struct Acknowledgement(MaybeDone<DeliveryFuture>);
+
+impl Acknowledgement {
+    /// Whether the answer, good or bad, is in.
+    pub fn has_arrived(&mut self) -> bool {
+        (&mut self.0).now_or_never().is_some()
+    }
+}
+
+impl Producer {
+    pub fn open(cluster: Arc<Cluster>, role: Role) -> Result<Self> {
+        let log = ClientLog::default();
+        let client = Mutex::new(open_client(&cluster, role, &log)?);
+        let dev_room = cluster.is_in_process().then(DevRoom::default);
+        Ok(Self { cluster, log, role, client, dev_room })
+    }
+
+    /// Queues the record behind those sent before it, with the current time as its timestamp.
+    pub async fn send(
+        &self,
+        topic: &str,
+        record: &Record,
+    ) -> Result<Acknowledgement, PublishError> {
+        if let Some(room) = &self.dev_room {
+            room.reserve(self, topic, record).await?;
+        }
+        let mut outgoing = FutureRecord {
+            topic,
+            partition: None,
+            key: record.key(),
+            payload: record.value(),
+            timestamp: None,
+            headers: Some(message::outgoing_headers(record)),
+        };
+        loop {
+            match self.client().send_result(outgoing) {
+                Ok(delivery) => return Ok(Acknowledgement(maybe_done(delivery))),
+                // Everything in the queue leaves within `publish_timeout`, one way or the other.
+                Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), unsent)) => {
+                    outgoing = unsent
+                }
+                Err((error, _)) => return Err(self.explain(&error)),
+            }
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    }
+
+    pub async fn acknowledged(
+        &self,
+        Acknowledgement(mut answer): Acknowledgement,
+    ) -> Result<(), PublishError> {
+        (&mut answer).await;
+        match Pin::new(&mut answer).take_output() {
+            Some(Ok(Ok(_))) => Ok(()),
+            Some(Ok(Err((error, _)))) => Err(self.explain(&error)),
+            _ => Err(self.explain(&KafkaError::Canceled)),
+        }
+    }
+
+    pub(super) fn client(&self) -> Arc<Client> {
+        self.client.lock().clone()
+    }
+
+    fn explain(&self, error: &KafkaError) -> PublishError {
+        use RDKafkaErrorCode::*;
+        self.replace_broken_client();
+        match (error.rdkafka_error_code(), self.log.connection_fault()) {
+            (Some(MessageTimedOut), Some(cause)) => {
+                PublishError { code: Code::BROKER_UNAVAILABLE, cause }
+            }
+            (None | Some(PurgeQueue | PurgeInflight), _) => PublishError {
+                code: Code::EVENT_BUS_CLOSED,
+                cause: "the producer closed first".to_owned(),
+            },
+            (Some(code), _) => PublishError::not_acknowledged(code),
+        }
+    }
+
+    /// After a fatal error, every send on that client fails.
+    fn replace_broken_client(&self) {
+        let mut client = self.client.lock();
+        let Some((code, detail)) = client.client().fatal_error() else { return };
+        warn!(?code, detail, "the producer failed for good; opening a new one");
+        match open_client(&self.cluster, self.role, &self.log) {
+            Ok(fresh) => {
+                let broken = std::mem::replace(&mut *client, fresh);
+                tokio::task::spawn_blocking(move || drop(broken));
+            }
+            Err(error) => warn!(%error, "cannot open a producer"),
+        }
+    }
+}
+
+fn open_client(cluster: &Cluster, role: Role, log: &ClientLog) -> Result<Arc<Client>> {
+    cluster.client_config(role).create_with_context(log.clone()).map(Arc::new).map_err(refusal)
+}

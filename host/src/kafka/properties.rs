@@ -1,0 +1,253 @@
+//! What each client tells librdkafka: berth's defaults, then the user's properties, then what the
+//! guarantees rest on.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::BaseConsumer;
+use rdkafka::error::KafkaError;
+use rdkafka::producer::BaseProducer;
+use rdkafka::types::RDKafkaConfRes;
+
+use super::Cluster;
+use super::property_catalogue::CATALOGUE;
+use crate::config::{KafkaSettings, Property, did_you_mean};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// Sends new events.
+    Publisher,
+    /// Sends dead letters and replays.
+    Copier,
+    Consumer,
+    Replayer,
+    Admin,
+}
+
+/// Properties that users may not change: the values that do no harm, and the reason.
+const GUARDED: &[(&str, &[&str], &str)] = &[
+    (
+        "request.required.acks",
+        &["all", "-1"],
+        "an acknowledged event could be lost with its leader",
+    ),
+    ("enable.idempotence", &["true"], "a retried send could repeat or reorder events"),
+    (
+        "partitioner",
+        &["murmur2_random", "murmur2"],
+        "a key would reach another partition than from Java",
+    ),
+    (
+        "enable.auto.commit",
+        &["false"],
+        "offsets would be committed before their records are handled",
+    ),
+    (
+        "auto.commit.enable",
+        &["false"],
+        "offsets would be committed before their records are handled",
+    ),
+    ("enable.auto.offset.store", &["false"], "berth decides which offsets are committed"),
+    ("allow.auto.create.topics", &["false"], "topics are created as [topics] says"),
+    ("delivery.report.only.error", &["false"], "berth waits for every acknowledgement"),
+    ("enable.partition.eof", &["false"], "berth follows positions by itself"),
+    ("auto.offset.reset", &[], "set `start_from` under [defaults] or a context"),
+    ("group.id", &[], "set `group` under [contexts.NAME]"),
+    ("metadata.broker.list", &[], "set `brokers` under [kafka]"),
+    ("message.timeout.ms", &[], "set `publish_timeout` under [kafka]"),
+    ("transactional.id", &[], "berth does not publish in Kafka transactions"),
+];
+
+/// Refuses what librdkafka would, and what would break a guarantee. It connects to nothing.
+pub fn check_properties(settings: &KafkaSettings) -> Result<()> {
+    for property in settings.common.iter().chain(&settings.producer).chain(&settings.consumer) {
+        check_property(property).map_err(|cause| anyhow!("{}: {cause}", property.place))?;
+    }
+    // Some combinations are refused only when a client is made. These have no brokers.
+    let producer = client_config(settings, Role::Publisher).create::<BaseProducer>().map(drop);
+    let consumer = client_config(settings, Role::Consumer).create::<BaseConsumer>().map(drop);
+    producer.and(consumer).map_err(|error| anyhow!("[kafka]: {}", refusal(error)))
+}
+
+fn check_property(Property { name, value, .. }: &Property) -> Result<()> {
+    let verdict = ClientConfig::new().set(name, value).create_native_config();
+    let canonical = match (verdict, CATALOGUE.get(name)) {
+        (Ok(_), Some(canonical)) => canonical,
+        (Ok(_), None)
+        | (Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)), None) => {
+            bail!("librdkafka has no property `{name}`{}", did_you_mean(name, CATALOGUE.keys()))
+        }
+        (Err(error), _) => bail!("`{name}`: {}", refusal(error)),
+    };
+    match GUARDED.iter().find(|(guarded, ..)| guarded == canonical) {
+        Some((_, harmless, reason)) if !harmless.contains(&value.to_lowercase().as_str()) => {
+            bail!("`{name}` cannot be changed: {reason}")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// rdkafka's own text for a refused property repeats the value, which may be a credential.
+pub(super) fn refusal(error: KafkaError) -> anyhow::Error {
+    match error {
+        KafkaError::ClientConfig(_, cause, ..) | KafkaError::ClientCreation(cause) => {
+            anyhow!(cause)
+        }
+        other => other.into(),
+    }
+}
+
+impl Cluster {
+    pub(super) fn client_config(&self, role: Role) -> ClientConfig {
+        let mut config = if self.is_in_process() {
+            // Properties are meant for the real cluster: this one has no TLS or SASL.
+            let mut config = client_config(
+                &KafkaSettings {
+                    publish_timeout: self.settings.publish_timeout,
+                    ..Default::default()
+                },
+                role,
+            );
+            if matches!(role, Role::Consumer | Role::Replayer) {
+                // Its rebalances take a whole session timeout.
+                config.set("session.timeout.ms", "3000").set("heartbeat.interval.ms", "300");
+                // It answers a fetch only when the wait is over.
+                config.set("fetch.wait.max.ms", "20");
+            } else {
+                // It has no CreateTopics.
+                config.set("allow.auto.create.topics", "true");
+            }
+            config
+        } else {
+            client_config(&self.settings, role)
+        };
+        config.set("metadata.broker.list", self.brokers.as_str());
+        config
+    }
+}
+
+fn client_config(settings: &KafkaSettings, role: Role) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    // librdkafka logs at this level only what its `debug` property asks for.
+    config.set_log_level(RDKafkaLogLevel::Debug);
+    let own: &[Property] = match role {
+        Role::Publisher | Role::Copier => &settings.producer,
+        Role::Consumer | Role::Replayer => &settings.consumer,
+        Role::Admin => &[],
+    };
+    for Property { name, value, .. } in settings.common.iter().chain(own) {
+        config.set(CATALOGUE.get(name).unwrap_or(name), value);
+    }
+
+    let is_classic =
+        !config.get("group.protocol").is_some_and(|name| name.eq_ignore_ascii_case("consumer"));
+    if role == Role::Replayer {
+        // Its group is its own, and a replay that crashed must not keep the next one out for long.
+        config
+            .remove("group.instance.id")
+            .remove("group.remote.assignor")
+            .remove("heartbeat.interval.ms");
+        config.set("group.protocol", "classic").set("session.timeout.ms", "10000");
+        config.set("partition.assignment.strategy", "range");
+    }
+    let mut default = |name: &str, value: &str| {
+        if config.get(name).is_none() {
+            config.set(name, value);
+        }
+    };
+    let millis = |duration: Duration, max: u128| duration.as_millis().min(max).to_string();
+    let backoff = settings.reconnect.backoff();
+    default("client.id", "berth");
+    default("reconnect.backoff.ms", &millis(backoff.initial, 3_600_000));
+    default("reconnect.backoff.max.ms", &millis(backoff.max, 3_600_000));
+    // New partitions are found in seconds, not after five minutes.
+    default("topic.metadata.refresh.interval.ms", "30000");
+    default("allow.auto.create.topics", "false");
+    match role {
+        Role::Publisher | Role::Copier => {
+            default("request.required.acks", "all");
+            default("enable.idempotence", "true");
+            default("partitioner", "murmur2_random");
+            default("message.timeout.ms", &millis(settings.publish_timeout, i32::MAX as u128));
+            default("queue.buffering.max.kbytes", "131072");
+            // The topic's limit decides, not the client's.
+            default("message.max.bytes", "100000000");
+            if role == Role::Copier {
+                // A partition waits for each dead letter.
+                default("queue.buffering.max.ms", "0");
+                // A record may have fitted its topic only compressed. Every client reads gzip.
+                default("compression.codec", "gzip");
+            }
+        }
+        Role::Consumer | Role::Replayer => {
+            default("enable.auto.commit", "false");
+            default("enable.auto.offset.store", "false");
+            // Starting offsets are committed first, so this applies only once retention has passed one.
+            default("auto.offset.reset", "earliest");
+            default("queued.max.messages.kbytes", "4096");
+            default("fetch.queue.backoff.ms", "2");
+            if is_classic {
+                default("partition.assignment.strategy", "cooperative-sticky");
+            }
+        }
+        Role::Admin => {}
+    }
+    config
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Source;
+
+    fn settings(text: &str) -> KafkaSettings {
+        Source::default().parse(text).unwrap().kafka
+    }
+
+    #[test]
+    fn tls_sasl_and_every_codec_are_compiled_in() {
+        let features =
+            ClientConfig::new().create_native_config().unwrap().get("builtin.features").unwrap();
+        for feature in ["ssl", "sasl_plain", "sasl_scram", "gzip", "snappy", "lz4", "zstd"] {
+            assert!(features.split(',').any(|name| name == feature), "{feature} in {features}");
+        }
+    }
+
+    #[test]
+    fn an_override_wins_whichever_alias_it_uses() {
+        let settings = settings(
+            "[kafka.properties]\nlinger.ms = 7\nacks = \"all\"\n[kafka.producer]\n\"queue.buffering.max.ms\" = 9\ncompression.type = \"zstd\"",
+        );
+        check_properties(&settings).unwrap();
+        let native = client_config(&settings, Role::Copier).create_native_config().unwrap();
+        assert_eq!(native.get("linger.ms").unwrap(), "9");
+        assert_eq!(native.get("compression.codec").unwrap(), "zstd");
+    }
+
+    #[test]
+    fn a_harmful_or_unknown_property_is_refused_at_its_line() {
+        let cases = [
+            ("acks = 1", "berth.toml:2:1: `acks` cannot be changed"),
+            ("\"request.required.acks\" = 0", "cannot be changed"),
+            ("\"topic.acks\" = 1", "no property"),
+            ("enable.auto.commit = true", "cannot be changed"),
+            ("\"bootstrap.servers\" = \"a\"", "set `brokers`"),
+            ("\"delivery.timeout.ms\" = 5", "set `publish_timeout`"),
+            ("\"sasl.pasword\" = \"hunter2\"", "did you mean `sasl.password`?"),
+            ("\"sasl.jaas.config\" = \"password=hunter2\"", "JAAS"),
+            ("\"session.timeout.ms\" = -4", "outside allowed range"),
+            ("retries = 0", "[kafka]: `retries` must be"),
+        ];
+        for (line, expected) in cases {
+            let message = check_properties(&settings(&format!("[kafka.properties]\n{line}")))
+                .unwrap_err()
+                .to_string();
+            assert!(
+                message.contains(expected) && !message.contains("hunter2"),
+                "{line}: {message}"
+            );
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! berth owns a system's Kafka consumers, and runs event handlers as WebAssembly components.
+
+mod admin;
+mod app;
+mod cli;
+mod config;
+mod consume;
+mod dead_letters;
+mod kafka;
+mod plugins;
+mod telemetry;
+mod wasm;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let command_line = cli::CommandLine::parse();
+    let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+        let result = runtime.block_on(command_line.execute());
+        // A call to a broker that is gone may never return.
+        runtime.shutdown_background();
+        result
+    });
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = writeln!(std::io::stderr(), "error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! One `.wasm` file: noticing that its content changed, and keeping its last good version.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use berth_core::routes::Routes;
+use sha2::{Digest, Sha256};
+use tokio::task::block_in_place;
+
+use crate::config::Identity;
+use crate::wasm::{Handler, Runtime};
+
+const MAX_FILE_BYTES: u64 = 512 << 20;
+
+/// A handler, and the topics that its subscriptions come on.
+pub struct Plugin {
+    pub handler: Handler,
+    pub topics: BTreeSet<String>,
+}
+
+#[derive(Default)]
+pub struct PluginFile {
+    pub last_good: Option<Arc<Plugin>>,
+    /// Why the present content does not load.
+    pub error: Option<String>,
+    digest: Option<String>,
+    stamp: Option<Stamp>,
+    /// Two writes can share a timestamp, so a stamp stands for the content only after two scans agreed.
+    stamp_is_trusted: bool,
+}
+
+/// Device, inode, size and change time, of what a symlink leads to.
+type Stamp = (u64, u64, u64, i64, i64);
+
+impl PluginFile {
+    /// Returns whether the content changed.
+    pub async fn refresh(
+        &mut self,
+        path: &Path,
+        runtime: &Runtime,
+        context: &Arc<Identity>,
+        routes: &Routes,
+    ) -> bool {
+        let loaded = match block_in_place(|| self.read_if_changed(path)) {
+            Ok(None) => return false,
+            Ok(Some((bytes, digest))) => load(bytes, digest, runtime, context, routes).await,
+            Err(error) => {
+                self.forget_content();
+                let error = Some(format!("{error:#}"));
+                return std::mem::replace(&mut self.error, error.clone()) != error;
+            }
+        };
+        self.error = loaded.as_ref().err().map(|error| format!("{error:#}"));
+        self.last_good = loaded.map(Arc::new).ok().or(self.last_good.take());
+        true
+    }
+
+    /// The next refresh loads it again, whatever it holds.
+    pub fn forget_content(&mut self) {
+        (self.digest, self.stamp, self.stamp_is_trusted) = (None, None, false);
+    }
+
+    fn read_if_changed(&mut self, path: &Path) -> Result<Option<(Vec<u8>, String)>> {
+        let metadata = path.metadata().context("it cannot be read")?;
+        ensure!(metadata.is_file(), "it is not a file");
+        ensure!(metadata.len() <= MAX_FILE_BYTES, "it is larger than {} MiB", MAX_FILE_BYTES >> 20);
+        let stamp = (
+            metadata.dev(),
+            metadata.ino(),
+            metadata.len(),
+            metadata.ctime(),
+            metadata.ctime_nsec(),
+        );
+        let same_stamp = self.stamp.replace(stamp) == Some(stamp);
+        if same_stamp && self.stamp_is_trusted {
+            return Ok(None);
+        }
+        let bytes = std::fs::read(path).context("it cannot be read")?;
+        let digest = format!("sha256:{:x}", Sha256::digest(&bytes));
+        let same_content = self.digest.replace(digest.clone()).as_ref() == Some(&digest);
+        self.stamp_is_trusted = same_stamp && same_content;
+        Ok((!same_content).then_some((bytes, digest)))
+    }
+}
+
+async fn load(
+    bytes: Vec<u8>,
+    digest: String,
+    runtime: &Runtime,
+    context: &Arc<Identity>,
+    routes: &Routes,
+) -> Result<Plugin> {
+    let handler = runtime.load(bytes, digest, context).await?;
+    let mut topics = BTreeSet::new();
+    for subscription in &handler.subscriptions {
+        topics.extend(
+            routes
+                .topics(subscription)
+                .with_context(|| format!("it subscribes to `{subscription}`"))?,
+        );
+    }
+    Ok(Plugin { handler, topics })
+}

@@ -1,0 +1,72 @@
+//! The plugins folder: which contexts it has, and which handlers run in each.
+
+mod file;
+mod folder;
+mod plan;
+mod watch;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+pub use folder::Folder;
+pub use plan::{Plan, Problem};
+pub use watch::Watch;
+
+use crate::config::{Settings, did_you_mean};
+
+pub struct Listing {
+    pub contexts: BTreeSet<String>,
+    /// Components that lie outside any context.
+    strays: Vec<PathBuf>,
+}
+
+impl Listing {
+    pub fn read(root: &Path) -> Result<Self> {
+        let entries = visible_entries(root)
+            .with_context(|| format!("cannot read the plugins folder {}", root.display()))?;
+        let (folders, files): (Vec<PathBuf>, _) =
+            entries.into_iter().partition(|path| path.is_dir());
+        let names = folders.iter().filter_map(|path| path.file_name());
+        Ok(Self {
+            contexts: names.map(|name| name.to_string_lossy().into_owned()).collect(),
+            strays: files.into_iter().filter(|path| is_component(path)).collect(),
+        })
+    }
+
+    /// What looks like a slip, and stops nothing.
+    pub fn warnings(&self, settings: &Settings) -> Vec<String> {
+        let strays = self.strays.iter().map(|path| {
+            format!("{} does not run: it belongs in a context's folder", path.display())
+        });
+        let homeless = settings.configured_contexts().filter(|name| !self.contexts.contains(*name));
+        let homeless = homeless.map(|name| {
+            format!("[contexts.{name}] has no folder{}", did_you_mean(name, &self.contexts))
+        });
+        let inert = settings.without_effect().into_iter();
+        let inert = inert.map(|key| {
+            format!(
+                "`{key}` has no effect: this version of berth has no database and no outgoing HTTP"
+            )
+        });
+        strays.chain(homeless).chain(inert).collect()
+    }
+}
+
+/// Names that start with a dot are editors' and copiers' drafts, or Kubernetes' `..data`.
+fn visible_entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in folder.read_dir()? {
+        let entry = entry?;
+        if !entry.file_name().as_encoded_bytes().starts_with(b".") {
+            paths.push(entry.path());
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+fn is_component(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("wasm"))
+}

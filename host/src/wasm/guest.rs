@@ -1,0 +1,60 @@
+//! The host's side of one instance: what its imports can see.
+
+use std::sync::Arc;
+
+use berth_core::failure::Failure;
+use berth_core::record::{Received, TopicPartition};
+use wasmtime::component::ResourceTable;
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use super::limits::MemoryBudget;
+use super::output::Capture;
+use crate::config::Identity;
+
+/// Open streams, timers and the like. They live in the host, outside the memory limit.
+const MAX_RESOURCES: usize = 10_000;
+
+pub struct Guest {
+    pub context: Arc<Identity>,
+    pub handler: String,
+    /// Where the current job's records come from.
+    pub partition: Option<Arc<TopicPartition>>,
+    /// Set during `handle`.
+    pub received: Option<Arc<Received>>,
+    /// Fails the call, even if the handler swallows the error that it was given.
+    pub refusal: Option<Box<Failure>>,
+    pub memory: MemoryBudget,
+    pub stdout: Capture,
+    pub stderr: Capture,
+    wasi: WasiCtx,
+    resources: ResourceTable,
+}
+
+impl Guest {
+    pub fn new(context: Arc<Identity>, handler: &str) -> Self {
+        let (stdout, stderr) = (Capture::default(), Capture::default());
+        let mut wasi = WasiCtx::builder();
+        wasi.stdout(stdout.clone()).stderr(stderr.clone());
+        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        let mut resources = ResourceTable::new();
+        resources.set_max_capacity(MAX_RESOURCES);
+        Self {
+            memory: MemoryBudget { limit_bytes: context.settings.memory_bytes, used_bytes: 0 },
+            context,
+            handler: handler.to_owned(),
+            partition: None,
+            received: None,
+            refusal: None,
+            stdout,
+            stderr,
+            wasi: wasi.build(),
+            resources,
+        }
+    }
+}
+
+impl WasiView for Guest {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.resources }
+    }
+}

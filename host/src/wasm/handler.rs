@@ -1,0 +1,194 @@
+//! A loaded component, its idle instances, and one call of `handle`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use berth_core::envelope::Envelope;
+use berth_core::failure::{Code, Failure, FailureKind, Sensitive, is_identifier};
+use berth_core::pattern::TypePattern;
+use berth_core::record::{Received, TopicPartition};
+use parking_lot::Mutex;
+
+use super::bindings::berth::handler::types;
+use super::guest::Guest;
+use super::instance::{Instance, crash, within};
+use super::output::OutputLog;
+use super::{bindings, contract};
+use crate::config::Identity;
+
+const MAX_SUBSCRIPTIONS: usize = 1_000;
+const MAX_MESSAGE_BYTES: usize = 16 << 10;
+
+pub struct Handler {
+    pub name: String,
+    pub subscriptions: Vec<TypePattern>,
+    /// `sha256:` and the hash of the file.
+    pub digest: String,
+    component: bindings::HandlerPre<Guest>,
+    /// At most one for each job that ran at once.
+    #[allow(clippy::vec_box, reason = "instances move in and out on the hot path")]
+    idle: Mutex<Vec<Box<Instance>>>,
+    output: OutputLog,
+}
+
+pub struct Call<'a> {
+    pub envelope: &'a Envelope<'a>,
+    pub received: &'a Arc<Received>,
+    pub attempt: u32,
+    /// For the last attempt, so that it cannot fail for what an earlier call left behind.
+    pub on_fresh_instance: bool,
+}
+
+impl Handler {
+    pub(super) async fn introduce(
+        component: bindings::HandlerPre<Guest>,
+        digest: String,
+        context: &Arc<Identity>,
+    ) -> Result<Self> {
+        let timeout = context.settings.timeout;
+        let failed = |step: &str, error: wasmtime::Error| {
+            anyhow!("{step} failed with {}: {}", crash(&error).code, error.root_cause())
+        };
+        let mut instance = Instance::new(&component, context, "").await.map_err(|error| {
+            // The exports' types are checked last, by the only step that can fail without running the guest.
+            let Failure { code, backtrace, .. } = crash(&error);
+            if code == Code::TRAP && backtrace.is_none() {
+                contract::mismatch(error)
+            } else {
+                failed("its start", error)
+            }
+        })?;
+        let Instance { store, exports, .. } = &mut *instance;
+        let name = within(timeout, exports.call_name(&mut *store))
+            .await
+            .map_err(|error| failed("`name()`", error))?;
+        let subscriptions = within(timeout, exports.call_subscriptions(store))
+            .await
+            .map_err(|error| failed("`subscriptions()`", error))?;
+
+        ensure!(is_identifier(&name), "`name()` must return 1 to 64 letters, digits or `_.:-`");
+        ensure!(
+            (1..=MAX_SUBSCRIPTIONS).contains(&subscriptions.len()),
+            "`subscriptions()` must return 1 to {MAX_SUBSCRIPTIONS} event types"
+        );
+        let subscriptions =
+            subscriptions.iter().map(|types| types.parse()).collect::<Result<_, _>>()?;
+        Ok(Self {
+            name,
+            subscriptions,
+            digest,
+            component,
+            idle: Mutex::default(),
+            output: OutputLog::new(),
+        })
+    }
+
+    pub fn wants(&self, event_type: &str) -> bool {
+        self.subscriptions.iter().any(|types| types.matches(event_type))
+    }
+
+    pub fn lease<'a>(
+        &'a self,
+        context: &'a Arc<Identity>,
+        partition: &'a Arc<TopicPartition>,
+    ) -> Lease<'a> {
+        Lease { handler: self, context, partition, instance: None }
+    }
+}
+
+/// Keeps one instance through a run of calls, so that they take no lock and stay on a warm core.
+pub struct Lease<'a> {
+    pub handler: &'a Handler,
+    context: &'a Arc<Identity>,
+    partition: &'a Arc<TopicPartition>,
+    instance: Option<Box<Instance>>,
+}
+
+impl Lease<'_> {
+    pub async fn call(&mut self, call: Call<'_>) -> Result<(), Box<Failure>> {
+        // Out of the lease while it runs: if this future is dropped, the instance goes with it.
+        let reused =
+            self.instance.take().or_else(|| self.take_idle()).filter(|_| !call.on_fresh_instance);
+        let mut instance = match reused {
+            Some(instance) => instance,
+            None => self.instantiate().await.map_err(|error| crash(&error))?,
+        };
+        let Call { envelope, received, attempt, .. } = call;
+        let event = types::Envelope {
+            id: &envelope.id,
+            event_type: &envelope.event_type,
+            version: envelope.version,
+            occurred_at: &envelope.occurred_at,
+            payload: envelope.payload_bytes(),
+            key: received.record.key().and_then(|key| str::from_utf8(key).ok()),
+            correlation_id: envelope.correlation_id.as_deref(),
+            tenant_id: envelope.tenant_id.as_deref(),
+            attempt,
+        };
+        let Instance { store, exports, .. } = &mut *instance;
+        store.data_mut().received = Some(received.clone());
+        let returned =
+            within(self.context.settings.timeout, exports.call_handle(&mut *store, event)).await;
+
+        let guest = store.data_mut();
+        guest.received = None;
+        let mut failure = guest.refusal.take().or_else(|| match &returned {
+            Ok(Ok(())) => None,
+            Ok(Err(failure)) => Some(Box::new(failure.into())),
+            Err(error) => Some(Box::new(crash(error))),
+        });
+        let mut stderr = guest.stderr.take();
+        if let Some(failure) = &mut failure {
+            failure.stderr = Sensitive::new(stderr.take().unwrap_or_default());
+        }
+        for text in [guest.stdout.take(), stderr].iter().flatten() {
+            self.handler.output.write(&self.context.name, &self.handler.name, &envelope.id, text);
+        }
+        if returned.is_ok() && !instance.is_worn() {
+            self.instance = Some(instance);
+        }
+        failure.map_or(Ok(()), Err)
+    }
+
+    /// An instance made under earlier settings has their limits, and may have kept their `config`.
+    fn take_idle(&self) -> Option<Box<Instance>> {
+        let mut idle = std::iter::from_fn(|| self.handler.idle.lock().pop());
+        let mut instance =
+            idle.find(|instance| Arc::ptr_eq(&instance.store.data().context, self.context))?;
+        instance.store.data_mut().partition = Some(self.partition.clone());
+        instance.store.set_epoch_deadline(1);
+        Some(instance)
+    }
+
+    async fn instantiate(&mut self) -> wasmtime::Result<Box<Instance>> {
+        let mut instance =
+            Box::pin(Instance::new(&self.handler.component, self.context, &self.handler.name))
+                .await?;
+        instance.store.data_mut().partition = Some(self.partition.clone());
+        Ok(instance)
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        if let Some(instance) = self.instance.take() {
+            self.handler.idle.lock().push(instance);
+        }
+    }
+}
+
+impl From<&types::Failure> for Failure {
+    fn from(failure: &types::Failure) -> Self {
+        let kind = match failure.kind {
+            types::FailureKind::Retry => FailureKind::Retry,
+            types::FailureKind::Reject => FailureKind::Reject,
+            types::FailureKind::Wait => FailureKind::Wait,
+        };
+        let message = &failure.message[..failure.message.floor_char_boundary(MAX_MESSAGE_BYTES)];
+        Self {
+            retry_after: failure.retry_after_ms.map(|ms| Duration::from_millis(ms.into())),
+            ..Self::new(kind, Code::from_guest(failure.code.clone()), message.to_owned())
+        }
+    }
+}

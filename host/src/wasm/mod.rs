@@ -1,0 +1,23 @@
+//! Runs handlers as WASI components. No type of wasmtime leaves this module.
+
+mod capabilities;
+mod contract;
+mod guest;
+mod handler;
+mod instance;
+mod limits;
+mod output;
+mod runtime;
+
+pub use handler::{Call, Handler, Lease};
+pub use runtime::Runtime;
+
+mod bindings {
+    wasmtime::component::bindgen!({
+        path: "../wit",
+        world: "handler",
+        imports: { "berth:handler/delivery": trappable },
+        exports: { default: async },
+        ownership: Borrowing { duplicate_if_necessary: true },
+    });
+}

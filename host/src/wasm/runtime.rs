@@ -1,0 +1,66 @@
+//! The engine that all contexts share: compiler, compile cache, imports and clock.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tracing::warn;
+use wasmtime::component::{Component, HasSelf, Linker};
+use wasmtime::{Cache, CacheConfig, Config, Engine};
+
+use super::guest::Guest;
+use super::{Handler, bindings, contract};
+use crate::config::Identity;
+
+/// How long a guest may compute before others get a turn and its timeout is looked at.
+const TIME_SLICE: Duration = Duration::from_millis(5);
+
+#[derive(Clone)]
+pub struct Runtime {
+    linker: Arc<Linker<Guest>>,
+}
+
+impl Runtime {
+    pub fn new() -> Result<Self> {
+        let cache = Cache::new(CacheConfig::new()).inspect_err(|error| {
+            warn!(error = format!("{error:#}"), "no compile cache, so every start compiles again")
+        });
+        let mut config = Config::new();
+        config.cache(cache.ok()).epoch_interruption(true);
+        let engine = Engine::new(&config)?;
+
+        // An OS thread, because spinning guests can occupy every async one.
+        let clock = engine.weak();
+        std::thread::Builder::new().name("wasm-clock".to_owned()).spawn(move || {
+            while clock.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+                std::thread::sleep(TIME_SLICE);
+            }
+        })?;
+
+        let mut linker = Linker::new(&engine);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        bindings::Handler::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+        Ok(Self { linker: Arc::new(linker) })
+    }
+
+    /// Compiles a component off the async threads, checks it, and asks who it is.
+    pub async fn load(
+        &self,
+        bytes: Vec<u8>,
+        digest: String,
+        context: &Arc<Identity>,
+    ) -> Result<Handler> {
+        let linker = self.linker.clone();
+        let compile = move || -> Result<bindings::HandlerPre<Guest>> {
+            contract::check_preamble(&bytes)?;
+            let component =
+                Component::from_binary(linker.engine(), &bytes).map_err(anyhow::Error::from);
+            let component = component.context("it is not a whole, valid component; if it is being copied, it loads when that ends")?;
+            contract::check_version(&component)?;
+            let linked = linker.instantiate_pre(&component).map_err(anyhow::Error::from);
+            let linked = linked.context("it imports something that berth does not provide")?;
+            bindings::HandlerPre::new(linked).map_err(contract::mismatch)
+        };
+        Handler::introduce(tokio::task::spawn_blocking(compile).await??, digest, context).await
+    }
+}

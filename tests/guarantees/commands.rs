@@ -1,0 +1,197 @@
+//! `check`, `topology`, `publish` and `dev`, with good input and bad.
+
+use std::process::Command;
+
+use berth_tests::host::Host;
+use berth_tests::kafka;
+use berth_tests::site::{Site, lines, probe};
+use rdkafka::Message;
+use serde_json::{Value, json};
+
+use crate::{assert_all_in_key_order, event, numbered, one_handler, plain};
+
+/// With its length unchanged, a component stays well-formed.
+fn patched(mut component: Vec<u8>, from: &str, to: &str) -> Vec<u8> {
+    while let Some(at) = component.windows(from.len()).position(|bytes| bytes == from.as_bytes()) {
+        component[at..at + to.len()].copy_from_slice(to.as_bytes());
+    }
+    component
+}
+
+#[test]
+fn check_names_each_bad_component_and_its_cause() {
+    let site = Site::new("kafka.brokers = '127.0.0.1:1'");
+    let cases = [
+        (b"<html>".to_vec(), "not a WebAssembly file"),
+        (b"\0asm\x01\0\0\0".to_vec(), "core module, not a component; build for wasm32-wasip2"),
+        (patched(probe("h v1 t"), "@0.1.0", "@0.7.0"), "built for berth:handler@0.7.0"),
+        (
+            patched(probe("h v1 t"), "berth:handler/config", "other:service/config"),
+            "other:service/config",
+        ),
+        (patched(probe("h v1 t"), "occurred-at", "happened-at"), "occurred-at"),
+        (probe("bad/name v1 t"), "`name()` must return"),
+        (probe(""), "`name()` failed with TRAP"),
+        (probe("h v1"), "`subscriptions()` must return"),
+        (probe("h v1 ^t.+"), "cannot be a name in Kafka"),
+        (probe(&format!("h v1 {}", "t".repeat(230))), "its dead topic"),
+    ];
+    for (index, (component, _)) in cases.iter().enumerate() {
+        site.put(site.plugin(&format!("c{index}"), "h"), component);
+    }
+    let output = site.berth("check --json");
+    let report: Value = serde_json::from_str(&output.fails_with("found 10 errors").stdout).unwrap();
+    for (index, (_, cause)) in cases.iter().enumerate() {
+        let error = report["errors"][index].as_str().unwrap();
+        assert!(
+            error.starts_with(&format!("plugins/c{index}-")) && error.contains(cause),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn check_passes_offline_and_points_out_slips() {
+    let site = Site::new("kafka.brokers = '127.0.0.1:1'\ncontexts.aa-ID.sql = true");
+    site.deploy("a", "h v1 order.placed order.paid");
+    site.put("plugins/stray.wasm", probe("h v1 t"));
+    let report = site.berth("check").ok();
+    for slip in [
+        "/h handles order.placed, order.paid",
+        "separate topics",
+        "stray.wasm does not run",
+        "has no folder; did you mean",
+        "`sql` has no effect",
+    ] {
+        assert!(report.contains(slip), "{slip} in {report}");
+    }
+}
+
+#[test]
+fn a_bad_setting_stops_every_command_and_names_its_line() {
+    let site = one_handler("");
+    site.put("berth.toml", "[kafka]\nbrokers = '127.0.0.1:1'\n[kafka.producer]\nacks = 1\n");
+    for command in ["check", "run", "topology", "publish", "dead replay a"] {
+        site.berth(command).fails_with("berth.toml:4:1: `acks` cannot be changed");
+    }
+    site.put("berth.toml", "");
+    site.berth("run").fails_with("no brokers");
+    site.berth("run --config other.toml").fails_with("cannot read other.toml");
+    site.berth("dev --plugins nowhere").fails_with("cannot read the plugins folder nowhere");
+}
+
+#[test]
+fn topology_creates_only_what_is_missing_and_only_when_asked() {
+    let site = Site::new("topics.partitions = 2");
+    site.deploy("a", "h v1 t u");
+    let (existing, missing, dead) = (site.topic("t"), site.topic("u"), site.dead_topic("a", "u"));
+    kafka::create_topic(&existing, 5, &[]);
+    assert!(site.berth("topology").ok().contains(&format!("h gets u from {missing}")));
+    assert_eq!(kafka::partition_count(&missing), 0);
+
+    let report: Value = serde_json::from_str(&site.berth("topology --apply --json").ok()).unwrap();
+    assert_eq!(report["topics"][&existing], json!({"partitions": 5, "created": false}));
+    assert_eq!(report["topics"][&dead], json!({"partitions": 2, "created": true}));
+    assert_eq!(
+        (kafka::partition_count(&missing), &report["contexts"][0]["group"]),
+        (2, &json!(site.context("a")))
+    );
+}
+
+#[test]
+fn publish_takes_a_file_as_people_save_it() {
+    let site = Site::new("");
+    site.put(
+        "events.jsonl",
+        "\u{feff}{\"type\":\"t\",\"payload\":null}\r\n\r\n  \r\n  {\"type\":\"t\",\"key\":7}  ",
+    );
+    assert_eq!(site.berth("publish events.jsonl").ok(), "published 2 events\n");
+    let records = kafka::await_records(&site.topic("t"), 2);
+    let first: Value = serde_json::from_slice(records[0].payload().unwrap()).unwrap();
+    assert_eq!((first.get("payload"), &first["version"]), (Some(&Value::Null), &json!(1)));
+    assert_eq!(
+        (records[0].key(), records[1].key()),
+        (first["id"].as_str().map(str::as_bytes), Some(&b"7"[..]))
+    );
+}
+
+#[test]
+fn a_bad_line_is_named_and_a_file_with_one_sends_nothing() {
+    let site = Site::new("");
+    let cases: [(&[u8], &str); 8] = [
+        (b"{\"type\":\"t\",\"paylod\":1}", "did you mean `payload`?"),
+        (b"{\"payload\":1}", "missing field `type`"),
+        (b"{\"type\":\"t\",", "whole on one line"),
+        (b"[{\"type\":\"t\"}]", "one JSON object on each line"),
+        (b"{\"type\":\"a b\"}", "cannot be a name in Kafka"),
+        (b"{\"type\":\"t\",\"version\":\"2\"}", "expected a whole number"),
+        (b"{\"type\":\"t\",\"occurredAt\":\"02/01/2027\"}", "`occurredAt` must be"),
+        (b"{\"type\":\"t\xe9\"}", "UTF-8"),
+    ];
+    for (line, cause) in cases {
+        site.put("events.jsonl", [b"{\"type\":\"t\"}\n\n", line].concat());
+        site.berth("publish events.jsonl")
+            .fails_with("nothing was published: events.jsonl:3: ")
+            .fails_with(cause);
+    }
+    assert_eq!(kafka::partition_count(&site.topic("t")), 0);
+
+    let stream = site.berth_with_input("publish", "{\"type\":\"t\"}\noops\n{\"type\":\"t\"}\n");
+    stream.fails_with("published 1 event\n").fails_with("nothing after line 1 was sent: stdin:2: ");
+    assert_eq!(kafka::ends(&site.topic("t")), [1]);
+}
+
+#[test]
+fn publish_fails_unless_all_is_acknowledged_and_nothing_overtakes_the_failure() {
+    let site = Site::new("");
+    let input = lines([plain("1"), event("2", json!("x".repeat(2_000_000))), plain("3")]);
+    site.berth_with_input("publish", &input)
+        .fails_with("stdin:2: PUBLISH_NOT_ACKNOWLEDGED: MessageSizeTooLarge");
+    assert_eq!(kafka::ends(&site.topic("t")), [1]);
+}
+
+#[test]
+fn publish_keeps_order_when_its_queue_is_full() {
+    let site = Site::new("kafka.producer.'queue.buffering.max.messages' = 10");
+    site.publish(numbered(0..500, |_| json!({})));
+    let ids = kafka::read(&site.topic("t"))
+        .into_iter()
+        .map(|record| kafka::header(&record, "x-event-id").unwrap());
+    assert!(ids.eq((0..500).map(|number| number.to_string())));
+}
+
+#[test]
+fn dev_is_found_by_other_commands_and_never_drops_an_unread_record() {
+    let site = one_handler("kafka.brokers = '127.0.0.1:1'\nkafka.publish_timeout = '10s'");
+    let mut host = Host::start(&mut site.command("dev"));
+    host.await_ready();
+    site.berth("dev").fails_with("another `berth dev`");
+    let bulk = |numbers| {
+        numbered(numbers, |_| json!({"padding": "x".repeat(100_000)}))
+            .map(|event| crate::with(event, "key", "one"))
+    };
+    site.publish(bulk(0..200));
+    host.await_handled("199");
+    assert_eq!(assert_all_in_key_order(host.handled(), 200), 0);
+
+    site.publish([crate::with(
+        event("stuck", json!({"act": "wait", "secret": "shown"})),
+        "key",
+        "one",
+    )]);
+    host.await_line("failed on shown");
+    site.berth_with_input("publish", &lines(bulk(200..300))).fails_with("has no room");
+
+    host.kill();
+    site.berth("topology").fails_with("no answer from 127.0.0.1:1");
+}
+
+#[test]
+fn the_benchmark_runs_and_checks_itself() {
+    let output = Command::new(berth_tests::binary("bench"))
+        .args(["--events", "5000", "--runs", "1"])
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(String::from_utf8_lossy(&output.stdout).contains("commit per record"));
+}

@@ -1,0 +1,41 @@
+//! What the guarantee tests and the benchmark share: a project folder, the real binary, real Kafka.
+
+pub mod host;
+pub mod kafka;
+pub mod proxy;
+pub mod site;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+const PATIENCE: Duration = Duration::from_secs(90);
+
+fn from_xtask(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run this with `cargo xtask`"))
+}
+
+pub fn binary(name: &str) -> PathBuf {
+    PathBuf::from(from_xtask("BERTH_TEST_BINARIES")).join(name)
+}
+
+pub fn guest(name: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/{name}.wasm", from_xtask("BERTH_TEST_GUESTS"))).unwrap()
+}
+
+/// Waits until `look` finds something.
+#[track_caller]
+pub fn find<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    find(what, || holds().then_some(()));
+}

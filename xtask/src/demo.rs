@@ -1,0 +1,88 @@
+//! `cargo xtask demo`: the shop on `berth dev`, driven with the commands that a user would type.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::process::{self, Running};
+
+const STEP_TIMEOUT: Duration = Duration::from_secs(60);
+const EVENTS: &str = "plugins/sample-events.jsonl";
+
+pub fn run() -> Result<()> {
+    crate::guests::build_shop()?;
+    let binary = crate::build_host("debug")?.join("berth");
+    // The demo edits its settings, so it works on a copy.
+    let folder = tempfile::tempdir()?;
+    let config = folder.path().join("berth.toml");
+    let settings = fs::read_to_string("berth.toml")?;
+    fs::write(&config, &settings)?;
+    let berth = |arguments: &[&str]| {
+        println!("$ berth {}", arguments.join(" "));
+        let mut command = Command::new(&binary);
+        command.args(arguments).env("BERTH_CONFIG", &config).env("BERTH_PLUGINS", "plugins");
+        command
+            .env("BERTH_LOG", if arguments == ["dev"] { "info" } else { "warn" })
+            .env_remove("BERTH_BROKERS");
+        command
+    };
+
+    println!(
+        "\n== 1. Start the host. Each folder of plugins/ is a context, with a consumer group of its own.\n"
+    );
+    // In a group of its own, it gets Ctrl-C once, from xtask.
+    let mut host = Running::start(berth(&["dev"]).stderr(Stdio::piped()).process_group(0))?;
+    let log = follow(&mut host)?;
+    show_until(&log, &["ready context=\"billing\"", "ready context=\"shipping\""])?;
+
+    println!(
+        "\n== 2. Publish three orders. No carrier is set for Norway, so A-1002 fails, retries and dies.\n"
+    );
+    process::run(&mut berth(&["publish", EVENTS]))?;
+    show_until(&log, &["dead-lettered", "A-1001 leaves", "for A-1003 is void"])?;
+
+    println!("\n== 3. Mend the cause while berth runs: add a carrier for Norway to berth.toml.\n");
+    fs::write(&config, settings.replace("# carrier.NO", "carrier.NO"))?;
+    show_until(&log, &["settings applied"])?;
+
+    println!("\n== 4. Replay the dead letter. Only shipping gets it again.\n");
+    process::run(&mut berth(&["dead", "replay", "shipping"]))?;
+    show_until(&log, &["A-1002 leaves"])?;
+
+    println!("\n== 5. Stop: finish what is running, commit, and leave the groups.\n");
+    let status = host.terminate()?;
+    log.iter().for_each(|line| println!("{line}"));
+    ensure!(status.success(), "berth dev failed ({status})");
+    println!(
+        "\nNow by hand: `cargo run --bin berth dev`, and beside it `cargo run --bin berth publish {EVENTS}`."
+    );
+    println!("Edit a handler under plugins/ and run `cargo xtask plugins` to replace it live.");
+    Ok(())
+}
+
+fn follow(host: &mut Running) -> Result<Receiver<String>> {
+    let stderr = BufReader::new(host.0.stderr.take().context("no log")?);
+    let (lines, log) = mpsc::channel();
+    std::thread::spawn(move || {
+        stderr.lines().map_while(Result::ok).try_for_each(|line| lines.send(line))
+    });
+    Ok(log)
+}
+
+/// Prints the host's log until each of these has appeared.
+fn show_until(log: &Receiver<String>, awaited: &[&str]) -> Result<()> {
+    let mut awaited = awaited.to_vec();
+    while !awaited.is_empty() {
+        let line = log
+            .recv_timeout(STEP_TIMEOUT)
+            .with_context(|| format!("berth dev did not log {awaited:?}"))?;
+        println!("{line}");
+        awaited.retain(|text| !line.contains(text));
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! A real Apache Kafka broker from Maven Central, on loopback, with throw-away data.
+
+use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use tempfile::TempDir;
+
+use crate::cache;
+use crate::process::{self, Running};
+
+const POM: &str = include_str!("../kafka/pom.xml");
+const PROPERTIES: &str = include_str!("../kafka/server.properties");
+const CLUSTER_ID: &str = "YmVydGgtdGVzdC1rYWZrYQ";
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct Kafka {
+    pub brokers: String,
+    server: Running,
+    folder: TempDir,
+}
+
+impl Kafka {
+    /// Takes any free port if `preferred_port` is 0 or in use.
+    pub fn start(preferred_port: u16) -> Result<Self> {
+        let (jars, folder) =
+            (jars()?, tempfile::Builder::new().prefix("kafka-data-").tempdir_in(cache::folder()?)?);
+        let bind = |port| TcpListener::bind(("127.0.0.1", port));
+        let listeners = (bind(preferred_port).or_else(|_| bind(0))?, bind(0)?);
+        let (brokers, controller) =
+            (listeners.0.local_addr()?.to_string(), listeners.1.local_addr()?);
+        let properties = folder.path().join("server.properties");
+        std::fs::write(
+            &properties,
+            format!(
+                "{PROPERTIES}listeners=PLAINTEXT://{brokers},CONTROLLER://{controller}\n\
+                 controller.quorum.voters=1@{controller}\nlog.dirs=data\n"
+            ),
+        )?;
+
+        eprintln!("Starting Kafka on {brokers}");
+        let java = |class: &str| {
+            let mut java = Command::new("java");
+            java.current_dir(folder.path())
+                .args(["-Xmx1g", "-Djava.net.preferIPv4Stack=true", "-cp"])
+                .arg(jars.join("*"));
+            java.args(["-Dorg.slf4j.simpleLogger.logFile=kafka.log", class]);
+            java
+        };
+        process::output(
+            java("kafka.tools.StorageTool")
+                .args(["format", "-t", CLUSTER_ID, "-c"])
+                .arg(&properties),
+        )?;
+        drop(listeners);
+        let server = Running::start(
+            java("kafka.Kafka")
+                .arg(&properties)
+                .stdout(File::create(folder.path().join("stdout"))?),
+        )?;
+        let mut kafka = Self { brokers, server, folder };
+
+        let deadline = Instant::now() + START_TIMEOUT;
+        while !kafka.log().contains("Kafka Server started") {
+            ensure!(
+                kafka.server.0.try_wait()?.is_none() && Instant::now() < deadline,
+                "Kafka did not start:\n{}",
+                kafka.log()
+            );
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        Ok(kafka)
+    }
+
+    pub fn wait(mut self) -> Result<()> {
+        let status = self.server.0.wait()?;
+        ensure!(process::was_interrupted(), "Kafka ended ({status}):\n{}", self.log());
+        Ok(())
+    }
+
+    fn log(&self) -> String {
+        std::fs::read_to_string(self.folder.path().join("kafka.log")).unwrap_or_default()
+    }
+}
+
+fn jars() -> Result<PathBuf> {
+    let mut pom = DefaultHasher::new();
+    POM.hash(&mut pom);
+    cache::entry(&format!("kafka-{:x}", pom.finish()), |folder: &Path| {
+        eprintln!("Fetching Apache Kafka from Maven Central");
+        std::fs::write(folder.join("pom.xml"), POM)?;
+        let goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
+        process::output(Command::new("mvn").current_dir(folder).args([
+            "--quiet",
+            "--batch-mode",
+            goal,
+            "-DoutputDirectory=.",
+        ]))
+        .map(drop)
+    })
+}

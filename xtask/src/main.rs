@@ -1,0 +1,118 @@
+//! All set-up: `cargo xtask demo`, `test`, `services`, `bench`, `lint` and `plugins`.
+
+mod cache;
+mod demo;
+mod guests;
+mod kafka;
+mod process;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::Result;
+use clap::Parser;
+
+use kafka::Kafka;
+use process::{cargo, run};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Watch the shop's events flow, fail, retry, die and be replayed. Needs only Rust
+    Demo,
+    /// Run every test, on real Kafka: the one in BERTH_TEST_BROKERS, or else one of its own
+    Test {
+        /// Passed to the test binaries, such as a test's name
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        filters: Vec<String>,
+    },
+    /// Keep Kafka up for work by hand, until Ctrl-C
+    Services,
+    /// Time the release binary beside its peers. `bench -- --help` lists the options
+    Bench {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        options: Vec<String>,
+    },
+    /// Run rustfmt and clippy on the host and the guests, with warnings denied
+    Lint,
+    /// Build the shop's handlers into plugins/
+    Plugins,
+}
+
+fn main() -> ExitCode {
+    let result = perform(Task::parse()).inspect_err(|error| eprintln!("error: {error:#}"));
+    if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn perform(task: Task) -> Result<()> {
+    std::env::set_current_dir(Path::new(&std::env::var("CARGO_MANIFEST_DIR")?).join(".."))?;
+    process::forward_signals()?;
+    match task {
+        Task::Demo => demo::run(),
+        Task::Test { filters } => {
+            let binaries = build_host("debug")?;
+            run(&mut cargo(["test", "--workspace", "--no-run", "--quiet"]))?;
+            let mut test = cargo(["test", "--workspace", "--no-fail-fast"]);
+            // The tests mostly wait, so more run at once than a small machine has cores.
+            test.env(
+                "RUST_TEST_THREADS",
+                std::env::var_os("RUST_TEST_THREADS").unwrap_or("4".into()),
+            );
+            on_kafka(test.arg("--").args(filters), &binaries)
+        }
+        Task::Services => {
+            let kafka = Kafka::start(9092)?;
+            println!("export BERTH_BROKERS={0} BERTH_TEST_BROKERS={0}", kafka.brokers);
+            eprintln!("Kafka is up. Ctrl-C stops it and deletes its data.");
+            kafka.wait()
+        }
+        Task::Bench { options } => {
+            let binaries = build_host("release")?;
+            on_kafka(Command::new(binaries.join("bench")).args(options), &binaries)
+        }
+        Task::Lint => lint(),
+        Task::Plugins => guests::build_shop(),
+    }
+}
+
+fn target_folder() -> Result<PathBuf> {
+    let metadata = process::output(&mut cargo(["metadata", "--no-deps", "--format-version=1"]))?;
+    let mut metadata: serde_json::Value = serde_json::from_str(&metadata)?;
+    Ok(serde_json::from_value(metadata["target_directory"].take())?)
+}
+
+/// Returns the folder of the binaries. Always the whole workspace, so that dependencies are built once.
+fn build_host(profile: &str) -> Result<PathBuf> {
+    run(cargo(["build", "--workspace"]).args((profile == "release").then_some("--release")))?;
+    Ok(target_folder()?.join(profile))
+}
+
+/// Runs a command that needs the binary, the test guests and a cluster.
+fn on_kafka(command: &mut Command, binaries: &Path) -> Result<()> {
+    command
+        .env("BERTH_TEST_BINARIES", binaries)
+        .env("BERTH_TEST_GUESTS", guests::build(guests::TESTS)?);
+    let has_cluster =
+        std::env::var_os("BERTH_TEST_BROKERS").is_some_and(|brokers| !brokers.is_empty());
+    let own = (!has_cluster).then(|| Kafka::start(0)).transpose()?;
+    run(command.envs(own.iter().map(|kafka| ("BERTH_TEST_BROKERS", &kafka.brokers))))
+}
+
+fn lint() -> Result<()> {
+    for workspace in [".", guests::SHOP, guests::TESTS] {
+        run(cargo(["fmt", "--all", "--check"]).current_dir(workspace))?;
+    }
+    let clippy = ["clippy", "--workspace", "--all-targets", "--locked", "--", "--deny", "warnings"];
+    run(&mut cargo(clippy))?;
+    for workspace in [guests::SHOP, guests::TESTS] {
+        run(guests::cargo_for_wasm(workspace)?.args([
+            "clippy",
+            "--release",
+            "--locked",
+            "--",
+            "--deny",
+            "warnings",
+        ]))?;
+    }
+    Ok(())
+}

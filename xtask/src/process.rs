@@ -1,0 +1,99 @@
+//! Child processes, none of which outlives xtask.
+
+use std::io::ErrorKind;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Result, anyhow, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+
+static CHILDREN: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// A signal ends the children. xtask then fails as for any child that ended, and cleans up.
+pub fn forward_signals() -> Result<()> {
+    Ok(ctrlc::set_handler(|| {
+        INTERRUPTED.store(true, Ordering::Relaxed);
+        for child in CHILDREN.lock().expect("no holder panics").iter() {
+            let _ = kill_process(*child, Signal::TERM);
+        }
+    })?)
+}
+
+pub fn was_interrupted() -> bool {
+    INTERRUPTED.load(Ordering::Relaxed)
+}
+
+/// Killed when dropped.
+pub struct Running(pub Child);
+
+impl Running {
+    pub fn start(command: &mut Command) -> Result<Self> {
+        ensure!(!was_interrupted(), "interrupted");
+        let program = command.get_program().display().to_string();
+        let child = command.spawn().map_err(|error| match error.kind() {
+            ErrorKind::NotFound => {
+                anyhow!("`{program}` is not installed; the README says what each command needs")
+            }
+            _ => anyhow!("cannot run `{program}`: {error}"),
+        })?;
+        CHILDREN.lock().expect("no holder panics").push(Pid::from_child(&child));
+        Ok(Self(child))
+    }
+
+    pub fn terminate(&mut self) -> Result<ExitStatus> {
+        kill_process(Pid::from_child(&self.0), Signal::TERM)?;
+        Ok(self.0.wait()?)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        CHILDREN
+            .lock()
+            .expect("no holder panics")
+            .retain(|child| *child != Pid::from_child(&self.0));
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub fn run(command: &mut Command) -> Result<()> {
+    finish(command).map(drop)
+}
+
+fn finish(command: &mut Command) -> Result<String> {
+    let mut running = Running::start(command)?;
+    let stdout = running.0.stdout.take().map(std::io::read_to_string).transpose()?;
+    let status = running.0.wait()?;
+    let stdout = stdout.unwrap_or_default();
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    let line = Vec::from_iter(words.map(|word| word.to_string_lossy())).join(" ");
+    ensure!(status.success(), "`{line}` failed ({status})\n{stdout}");
+    Ok(stdout)
+}
+
+/// What the command printed, trimmed.
+pub fn output(command: &mut Command) -> Result<String> {
+    Ok(finish(command.stdout(Stdio::piped()))?.trim().to_owned())
+}
+
+pub fn is_installed(program: &str) -> bool {
+    Command::new(program).arg("--version").output().is_ok()
+}
+
+/// Without what `cargo run` told xtask about its own package: build scripts that watch those
+/// variables would run again whenever cargo is started the other way.
+pub fn cargo<const N: usize>(arguments: [&str; N]) -> Command {
+    let mut cargo = Command::new("cargo");
+    for (name, _) in std::env::vars_os() {
+        if name.to_str().is_some_and(|name| {
+            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
+        }) {
+            cargo.env_remove(name);
+        }
+    }
+    cargo.args(arguments);
+    cargo
+}
