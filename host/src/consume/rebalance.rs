@@ -1,5 +1,6 @@
 //! Taking partitions on and giving them up, step by step, while the session goes on polling.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,6 +18,7 @@ use crate::kafka::{End, Rebalance};
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long to try for starting offsets before starting over with a new consumer.
 const ANCHOR_TIMEOUT: Duration = Duration::from_secs(15);
+const PROBE_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(super) enum Step {
     Anchoring(Vec<TopicPartition>),
@@ -71,7 +73,7 @@ impl Session {
                 Some(Rebalance::Revoke(partitions) | Rebalance::Lose(partitions)) => {
                     self.start_drain(self.ids_of(&partitions), now + DRAIN_TIMEOUT, false);
                 }
-                None => {}
+                None => self.start_probe(),
             }
         }
         self.advance_drain(now)
@@ -117,6 +119,28 @@ impl Session {
                 .insert(id, Assignment { partition: Arc::new(partition), drain, fence });
         }
         Ok(())
+    }
+
+    /// The newer group protocol tells nothing of an assignment that is empty or unchanged, so
+    /// readiness has to ask.
+    fn start_probe(&mut self) {
+        let is_told = self.consumer.confirms_subscriptions();
+        if is_told || self.is_assigned || self.is_probing || self.subscribed.is_empty() {
+            return;
+        }
+        self.is_probing = true;
+        let (offsets, events, topics) =
+            (self.consumer.offsets(), self.events.clone(), self.subscribed.clone());
+        self.tokio.spawn_blocking(move || {
+            std::thread::sleep(PROBE_INTERVAL);
+            let is_in_place = offsets.is_anchored_member(&topics).unwrap_or(false);
+            drop(events.send(Event::Probed(is_in_place.then_some(topics))));
+        });
+    }
+
+    pub fn finish_probe(&mut self, topics: Option<BTreeSet<String>>) {
+        self.is_probing = false;
+        self.is_assigned |= self.step.is_none() && topics.as_ref() == Some(&self.subscribed);
     }
 
     fn start_drain(&mut self, ids: Vec<AssignmentId>, calls_end: Instant, is_stop: bool) {

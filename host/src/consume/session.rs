@@ -36,6 +36,8 @@ pub(super) enum Event {
         plan: Arc<Plan>,
     },
     Anchored(Result<()>),
+    /// The topics for which this member was found in place, if any.
+    Probed(Option<BTreeSet<String>>),
     Committed(Result<()>),
     Status(oneshot::Sender<Status>),
     Stop(Instant),
@@ -61,6 +63,7 @@ pub(super) struct Session {
     /// An assignment has come, with its offsets anchored, since topics were last added.
     pub is_assigned: bool,
     pub step: Option<Step>,
+    pub is_probing: bool,
     pub is_committing: bool,
     pub tally: Tally,
     pub events: mpsc::Sender<Event>,
@@ -91,6 +94,7 @@ impl Session {
             subscribed: BTreeSet::new(),
             is_assigned: false,
             step: None,
+            is_probing: false,
             is_committing: false,
             tally: Tally::default(),
             events: events.clone(),
@@ -157,8 +161,7 @@ impl Session {
             }
             Event::Subscribe(topics) => {
                 self.consumer.subscribe(&topics)?;
-                self.is_assigned &=
-                    topics.is_subset(&self.subscribed) || !self.consumer.confirms_subscriptions();
+                self.is_assigned &= topics.is_subset(&self.subscribed);
                 info!(
                     context = self.plan.context.name,
                     group = self.plan.context.group,
@@ -176,6 +179,7 @@ impl Session {
                 }
             }
             Event::Anchored(result) => self.finish_assigning(result)?,
+            Event::Probed(topics) => self.finish_probe(topics),
             Event::Committed(result) => self.finish_commit(result),
             Event::Status(reply) => drop(reply.send(self.status())),
             Event::Stop(deadline) => self.stop_deadline = Some(deadline),

@@ -126,6 +126,34 @@ impl Offsets {
         Ok(())
     }
 
+    /// Whether this consumer is a member, and some member has anchored every partition of these topics.
+    pub fn is_anchored_member(&self, topics: &BTreeSet<String>) -> Result<bool> {
+        let mut partitions = Vec::new();
+        for topic in topics {
+            partitions.extend(self.partitions(topic)?);
+        }
+        Ok(self.generation() > 0 && self.without_commit(&partitions)?.is_empty())
+    }
+
+    #[allow(unsafe_code)]
+    fn generation(&self) -> i32 {
+        use rdkafka::bindings::{
+            rd_kafka_consumer_group_metadata as read,
+            rd_kafka_consumer_group_metadata_destroy as destroy,
+            rd_kafka_consumer_group_metadata_generation_id as generation,
+        };
+        // SAFETY: the handle lives as long as `self`. The metadata is ours: checked, read and freed once.
+        unsafe {
+            let metadata = read(self.0.client().native_ptr());
+            if metadata.is_null() {
+                return -1;
+            }
+            let generation = generation(metadata);
+            destroy(metadata);
+            generation
+        }
+    }
+
     fn without_commit(&self, partitions: &[TopicPartition]) -> Result<Vec<TopicPartition>> {
         let committed = partitions.iter().zip(self.committed(partitions)?);
         Ok(committed
