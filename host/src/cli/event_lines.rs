@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::{BufRead, Read};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use berth_core::envelope::{Envelope, even_if_null};
 use berth_core::record::Record;
 use berth_core::routes::{Routes, key_at};
@@ -33,12 +33,13 @@ struct Line<'a> {
     tenant_id: Option<String>,
 }
 
-pub struct Outgoing {
+/// A line that has passed every check.
+pub struct Event<'a> {
     pub line: u64,
     pub topic: String,
-    pub record: Record,
-    /// Its route names a key that its payload lacks, so its id is the key.
-    pub lacks_key: bool,
+    fields: Line<'a>,
+    own_key: Option<Cow<'a, str>>,
+    key_pointer: Option<&'a str>,
 }
 
 pub struct EventLines<'a, R> {
@@ -54,7 +55,14 @@ impl<'a, R: BufRead> EventLines<'a, R> {
         Self { input, name, routes, line: 0, buffer: String::new() }
     }
 
-    fn read(&mut self) -> Result<Option<Outgoing>> {
+    pub fn next_event(&mut self) -> Result<Option<Event<'_>>> {
+        let found = self.read_line();
+        let event = found.and_then(|found| found.then(|| self.parse()).transpose());
+        event.with_context(|| format!("{}:{}", self.name, self.line))
+    }
+
+    /// Moves to the next line that is not blank. Returns false at the end.
+    fn read_line(&mut self) -> Result<bool> {
         loop {
             self.line += 1;
             self.buffer.clear();
@@ -65,20 +73,22 @@ impl<'a, R: BufRead> EventLines<'a, R> {
                 "the line is longer than {} MiB",
                 MAX_LINE_BYTES >> 20
             );
-            let json = self.buffer.trim_start_matches('\u{feff}').trim_end();
-            match json.trim_start().chars().next() {
-                None if length == 0 => return Ok(None),
-                None => {}
-                Some('{') => return self.convert(json).map(Some),
-                Some(_) => bail!(
-                    "expected one JSON object on each line; `jq -c '.[]'` makes that of an array"
-                ),
+            if length == 0 || !self.json().is_empty() {
+                return Ok(length > 0);
             }
         }
     }
 
-    fn convert(&self, json: &str) -> Result<Outgoing> {
-        let line: Line = serde_json::from_str(json).map_err(|error| {
+    fn json(&self) -> &str {
+        self.buffer.trim_start_matches('\u{feff}').trim_end()
+    }
+
+    fn parse(&self) -> Result<Event<'_>> {
+        ensure!(
+            self.json().trim_start().starts_with('{'),
+            "expected one JSON object on each line; `jq -c '.[]'` makes that of an array"
+        );
+        let fields: Line = serde_json::from_str(self.json()).map_err(|error| {
             let text = error.to_string();
             let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
             let hint = if error.is_eof() {
@@ -88,49 +98,52 @@ impl<'a, R: BufRead> EventLines<'a, R> {
             };
             anyhow!("column {}: {}{hint}", error.column(), explain_serde(cause))
         })?;
-        ensure!(!line.r#type.is_empty(), "`type` is empty");
-        ensure!(line.id.as_deref() != Some(""), "`id` is empty");
-        ensure!(line.version != Some(0), "`version` starts at 1");
-        let occurred_at = match line.occurred_at {
-            Some(text) if text.parse::<jiff::Timestamp>().is_ok() => text,
-            Some(_) => {
-                bail!("`occurredAt` must be a time with an offset, such as 2027-01-02T10:00:00Z")
-            }
-            None => format!("{:.3}", jiff::Timestamp::now()),
-        };
-        let own_key = line
-            .key
-            .map(|key| key_at("", key).context("`key` must be a string or a number"))
-            .transpose()?;
-        let pointer = self.routes.key_pointer(&line.r#type);
-        let key = own_key.or_else(|| key_at(pointer?, line.payload?));
-        let envelope = Envelope {
-            id: line.id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string()).into(),
-            event_type: line.r#type,
-            version: line.version.unwrap_or(1),
-            occurred_at: occurred_at.into(),
-            payload: line.payload,
-            traceparent: line.traceparent.map(Cow::Owned),
-            correlation_id: line.correlation_id.map(Cow::Owned),
-            causation_id: line.causation_id.map(Cow::Owned),
-            tenant_id: line.tenant_id.map(Cow::Owned),
-        };
-        Ok(Outgoing {
+        ensure!(!fields.r#type.is_empty(), "`type` is empty");
+        ensure!(fields.id.as_deref() != Some(""), "`id` is empty");
+        ensure!(fields.version != Some(0), "`version` starts at 1");
+        ensure!(
+            fields.occurred_at.as_ref().is_none_or(|time| time.parse::<jiff::Timestamp>().is_ok()),
+            "`occurredAt` must be a time with an offset, such as 2027-01-02T10:00:00Z"
+        );
+        let own_key =
+            fields.key.map(|key| key_at("", key).context("`key` must be a string or a number"));
+        Ok(Event {
             line: self.line,
             topic: self
                 .routes
-                .topic(&envelope.event_type)
+                .topic(&fields.r#type)
                 .context("`type` has no route, so it is also the topic")?,
-            record: envelope.encode(key.as_deref().unwrap_or(&envelope.id)),
-            lacks_key: pointer.is_some() && key.is_none(),
+            own_key: own_key.transpose()?,
+            key_pointer: self.routes.key_pointer(&fields.r#type),
+            fields,
         })
     }
 }
 
-impl<R: BufRead> Iterator for EventLines<'_, R> {
-    type Item = Result<Outgoing>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.read().with_context(|| format!("{}:{}", self.name, self.line)).transpose()
+impl Event<'_> {
+    /// Also tells whether the route names a key that the payload lacks, so that the id stands in.
+    pub fn to_record(&self) -> (Record, bool) {
+        let Self { fields, own_key, key_pointer, .. } = self;
+        let key = own_key.clone().or_else(|| key_at((*key_pointer)?, fields.payload?));
+        let envelope = Envelope {
+            id: borrowed(&fields.id).unwrap_or_else(|| uuid::Uuid::now_v7().to_string().into()),
+            event_type: Cow::Borrowed(&fields.r#type),
+            version: fields.version.unwrap_or(1),
+            occurred_at: borrowed(&fields.occurred_at)
+                .unwrap_or_else(|| format!("{:.3}", jiff::Timestamp::now()).into()),
+            payload: fields.payload,
+            traceparent: borrowed(&fields.traceparent),
+            correlation_id: borrowed(&fields.correlation_id),
+            causation_id: borrowed(&fields.causation_id),
+            tenant_id: borrowed(&fields.tenant_id),
+        };
+        (
+            envelope.encode(key.as_deref().unwrap_or(&envelope.id)),
+            key_pointer.is_some() && key.is_none(),
+        )
     }
+}
+
+fn borrowed(field: &Option<String>) -> Option<Cow<'_, str>> {
+    field.as_deref().map(Cow::Borrowed)
 }

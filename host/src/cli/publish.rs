@@ -11,7 +11,7 @@ use serde::Serialize;
 use tracing::warn;
 
 use super::connect;
-use super::event_lines::{EventLines, Outgoing};
+use super::event_lines::EventLines;
 use super::output::{self, Format, plural};
 use crate::config::Source;
 use crate::kafka::{Acknowledgement, Producer, Role, TopicSpec};
@@ -59,9 +59,8 @@ pub async fn execute(source: &Source, arguments: Arguments) -> Result<()> {
                 BufReader::new(File::open(path).with_context(|| format!("cannot read {name}"))?);
             // All or nothing, where the input can be read twice: a mended file can be sent again whole.
             if file.get_ref().metadata()?.is_file() {
-                let checked = EventLines::new(&mut file, &name, &settings.routes)
-                    .try_for_each(|event| event.map(drop));
-                checked.context("nothing was published")?;
+                let mut lines = EventLines::new(&mut file, &name, &settings.routes);
+                while lines.next_event().context("nothing was published")?.is_some() {}
                 file.rewind()?;
             }
             Box::new(file)
@@ -87,24 +86,25 @@ pub async fn execute(source: &Source, arguments: Arguments) -> Result<()> {
 }
 
 impl Publisher<'_> {
-    async fn send_all(&mut self, events: impl Iterator<Item = Result<Outgoing>>) -> Result<()> {
+    async fn send_all(&mut self, mut events: EventLines<'_, impl BufRead>) -> Result<()> {
         let progress = output::progress("{spinner} {human_pos} events sent")?;
         let mut warned_of_key = false;
-        for event in progress.wrap_iter(events) {
-            let Outgoing { line, topic, record, lacks_key } = event?;
+        while let Some(event) = events.next_event()? {
+            let (line, topic, (record, lacks_key)) = (event.line, &event.topic, event.to_record());
+            progress.inc(1);
             if lacks_key && !std::mem::replace(&mut warned_of_key, true) {
                 warn!(
                     line,
                     "the payload lacks its route's key, so such events are keyed by id and keep no order"
                 );
             }
-            if !self.topics.contains(&topic) {
-                self.producer.ensure_topic(&TopicSpec::events(&topic)).await?;
+            if !self.topics.contains(topic) {
+                self.producer.ensure_topic(&TopicSpec::events(topic)).await?;
                 self.topics.insert(topic.clone());
             }
             let sent = self
                 .producer
-                .send(&topic, &record)
+                .send(topic, &record)
                 .await
                 .with_context(|| format!("{}:{line}", self.name))?;
             self.unacknowledged.push_back((line, sent));
