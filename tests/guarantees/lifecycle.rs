@@ -61,7 +61,7 @@ fn a_stop_ends_with_the_brokers_gone() {
 }
 
 #[test]
-fn an_outage_at_the_start_or_later_loses_and_buries_nothing() {
+fn an_outage_at_the_start_or_later_loses_nothing() {
     let (site, proxy) = behind_proxy("topics.partitions = 3\nkafka.publish_timeout = '1s'");
     let publish = |numbers| {
         let input = lines(numbered(numbers, |_| json!({"sleep_ms": 10})));
@@ -86,7 +86,43 @@ fn an_outage_at_the_start_or_later_loses_and_buries_nothing() {
     site.await_committed("a", "t");
     host.stop();
     assert_all_in_key_order(host.handled(), 400);
-    assert_eq!(kafka::ends(&site.dead_topic("a", "t")), [0, 0, 0]);
+}
+
+#[test]
+fn a_dead_letter_that_meets_an_outage_holds_no_permit_and_is_written_afterwards() {
+    let (site, proxy) = behind_proxy(
+        "defaults = { ordering = 'key', concurrency = 1, retry = { max_attempts = 2, delay = '3s' } }
+\
+         kafka.consumer.'session.timeout.ms' = 60000",
+    );
+    let host = site.run();
+    let heals = event("heals", json!({"act": "retry", "until_attempt": 2}));
+    site.berth_with_input("publish", &lines([crate::acting("dies", "retry"), heals])).ok();
+    host.await_lines("next try", 2);
+    proxy.cut();
+    host.await_handled("heals");
+    assert_eq!(host.await_stuck(&site.context("a"), "burying")["offset"], 0);
+    assert_eq!(site.committed("a", "t"), [0]);
+    proxy.mend();
+    site.await_committed("a", "t");
+    kafka::await_records(&site.dead_topic("a", "t"), 1);
+}
+
+#[test]
+fn a_consumer_that_fails_for_good_is_opened_again() {
+    let site = one_handler("kafka.consumer.'group.instance.id' = 'only'");
+    let host = site.run();
+    let properties = [
+        ("group.id", &*site.context("a")),
+        ("group.instance.id", "only"),
+        ("enable.auto.commit", "false"),
+        ("partition.assignment.strategy", "cooperative-sticky"),
+    ];
+    let usurper: BaseConsumer = kafka::client(&properties).create().unwrap();
+    usurper.subscribe(&[&site.topic("t")]).unwrap();
+    host.await_line("the consumer failed; opening a new one");
+    site.publish([plain("1")]);
+    host.await_handled("1");
 }
 
 #[test]

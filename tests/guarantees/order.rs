@@ -202,6 +202,7 @@ fn a_frozen_host_does_not_rewind_the_new_owner() {
     heir.stop();
     frozen.stop();
     assert_eq!(site.committed("a", "t"), [4]);
+    assert!(frozen.calls_for("later").is_empty(), "a rewind would have delivered it again");
     assert_eq!(heir.handled_ids(), ["slow", "last", "later"]);
 }
 

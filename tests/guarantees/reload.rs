@@ -231,3 +231,18 @@ fn context_settings_apply_live_and_other_edits_are_reported() {
     site.await_committed("moved", "t");
     assert_eq!(group.members(), [""; 0]);
 }
+
+#[test]
+fn a_topic_that_a_reload_drops_by_mistake_goes_on_after_the_rollback() {
+    let site = one_handler("topics.create = false");
+    site.berth("topology --apply").ok();
+    let mut host = site.run();
+    site.deploy("a", "h v2 typo");
+    host.await_line("cannot subscribe yet");
+    site.publish([plain("1"), plain("2")]);
+    host.await_lines("cannot subscribe yet", host.lines_with("cannot subscribe yet").len() + 2);
+    site.deploy("a", "h v1 t");
+    site.await_committed("a", "t");
+    host.stop();
+    assert_eq!(host.handled_ids(), ["1", "2"]);
+}

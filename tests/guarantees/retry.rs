@@ -137,10 +137,16 @@ fn poison_halts_or_is_skipped_as_each_context_says() {
 }
 
 #[test]
-fn max_deferred_1_commits_each_record_before_the_next() {
-    let site = one_handler("defaults.commit = { interval = '1h', max_deferred = 1 }");
-    site.publish([plain("1"), plain("2"), event("3", json!({"act": "wait"}))]);
+fn with_max_deferred_1_no_record_runs_until_the_one_before_is_committed() {
+    let proxy = berth_tests::proxy::Proxy::start();
+    let site = one_handler(&format!(
+        "kafka.brokers = '{}'\ndefaults.commit = {{ interval = '1h', max_deferred = 1 }}",
+        proxy.address
+    ));
+    site.publish([plain("1"), event("2", json!({"sleep_ms": 3000})), plain("3")]);
     let host = site.run();
-    host.await_line("PROBE_WAIT");
-    assert_eq!(site.committed("a", "t"), [2]);
+    berth_tests::until("the first commit", || site.committed("a", "t") == [1]);
+    proxy.cut();
+    host.await_line("partitions lost");
+    assert!(host.calls_for("3").is_empty());
 }

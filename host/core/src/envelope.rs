@@ -120,6 +120,16 @@ impl<'a> Envelope<'a> {
         self.payload.map_or(&[], |json| json.get().as_bytes())
     }
 
+    pub fn id_for_logs(&self) -> &str {
+        &self.id[..self.id.floor_char_boundary(200)]
+    }
+
+    /// Only what has the shape of one, so that it is safe to log.
+    pub fn trace_id<'r>(&'r self, record: &'r Record) -> Option<&'r str> {
+        let id = self.traceparent_in(record)?.split('-').nth(1);
+        id.filter(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    }
+
     /// Instrumented producers set only the header, so it stands in for a missing field.
     pub fn traceparent_in<'r>(&'r self, record: &'r Record) -> Option<&'r str> {
         self.traceparent.as_deref().or_else(|| record.header_text("traceparent"))

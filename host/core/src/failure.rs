@@ -14,6 +14,7 @@ impl Code {
     pub const MEMORY_LIMIT: Self = Self::own("MEMORY_LIMIT");
     pub const NOT_GRANTED: Self = Self::own("NOT_GRANTED");
     pub const INVALID_CODE: Self = Self::own("INVALID_CODE");
+    pub const NO_INSTANCE: Self = Self::own("NO_INSTANCE");
     pub const HANDLER_MISSING: Self = Self::own("HANDLER_MISSING");
     pub const PUBLISH_NOT_ACKNOWLEDGED: Self = Self::own("PUBLISH_NOT_ACKNOWLEDGED");
     pub const BROKER_UNAVAILABLE: Self = Self::own("BROKER_UNAVAILABLE");

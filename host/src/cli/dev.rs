@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use anyhow::Result;
 use tokio::net::TcpListener;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::{connect, run};
 use crate::app::{self, LiveSettings};
@@ -14,7 +14,7 @@ use crate::kafka::DevBroker;
 pub async fn execute(source: Source) -> Result<()> {
     let source = Source { reveal_errors: true, ..source };
     let settings = LiveSettings::load(source.clone())?;
-    // The file's brokers may be production's, so only the command line swaps in real ones.
+    // The file's brokers may be production's, so only --brokers or its variable swaps in real ones.
     let broker = source.brokers.is_none().then(DevBroker::start).transpose()?;
     let brokers = source.brokers.clone().or(broker.as_ref().map(|broker| broker.address.clone()));
     let cluster = connect::cluster(&settings.current, brokers, broker.is_some())?;
@@ -23,6 +23,11 @@ pub async fn execute(source: Source) -> Result<()> {
         info!(
             address = broker.address.as_str(),
             "the in-process broker is up; berth's other commands find it from this folder"
+        );
+    } else {
+        warn!(
+            brokers = cluster.brokers.as_str(),
+            "--brokers or BERTH_BROKERS is set: joining real groups, with errors revealed"
         );
     }
     let admin = match run::bind_admin(&settings.current).await {

@@ -28,18 +28,30 @@ pub enum Verdict {
 pub struct Courier<'a> {
     plan: &'a Plan,
     failures: Failures<'a>,
+    /// A reload dropped the topic, and the partition has yet to be revoked.
+    is_leaving: bool,
     leases: Vec<Lease<'a>>,
     /// Indexes into `leases` that succeeded in this turn. Kept here, so that success allocates nothing.
     succeeded: Vec<usize>,
 }
 
 impl<'a> Courier<'a> {
-    pub fn new(plan: &'a Plan, from: &'a Arc<TopicPartition>, producer: &'a Producer) -> Self {
+    pub fn new(plan: &'a Plan, from: &'a Arc<TopicPartition>, producer: &'a Arc<Producer>) -> Self {
         let leases = plan.handlers().map(|handler| handler.lease(&plan.context, from)).collect();
-        Self { plan, failures: Failures { plan, from, producer }, leases, succeeded: Vec::new() }
+        Self {
+            plan,
+            failures: Failures { plan, from, producer },
+            is_leaving: !plan.has_topic(&from.topic),
+            leases,
+            succeeded: Vec::new(),
+        }
     }
 
     pub async fn deliver(&mut self, Pending { received, progress }: &mut Pending) -> Verdict {
+        if self.is_leaving {
+            // Not skipped: if the reload is rolled back, the topic goes on from here.
+            return Verdict::Hold;
+        }
         let context = &self.plan.context;
         if dead_letter::replay_target(&received.record)
             .is_some_and(|group| group != context.group.as_bytes())
@@ -94,14 +106,18 @@ impl<'a> Courier<'a> {
                     Some(_) => continue,
                 };
             let attempt = attempts.current();
-            let call =
-                Call { envelope, received, attempt, on_fresh_instance: attempts.is_last(&policy) };
+            let call = Call {
+                envelope,
+                received,
+                attempt,
+                on_fresh_instance: attempt > 1 && attempts.is_last(&policy),
+            };
             match self.leases[index].call(call).await {
                 Ok(()) => {
                     debug!(
                         context = self.plan.context.name,
                         handler = handler.name,
-                        event = &*envelope.id,
+                        event = envelope.id_for_logs(),
                         attempt,
                         "handled"
                     );

@@ -1,6 +1,7 @@
 //! What follows when a record does not simply succeed: a retry, a hold, a halt or a dead letter.
 
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use berth_core::dead_letter::{Death, LastAttempt};
 use berth_core::envelope::{Envelope, Poison};
@@ -17,10 +18,13 @@ use crate::kafka::Producer;
 use crate::plugins::Plan;
 use crate::wasm::Handler;
 
+/// How long a job waits for a dead letter before it frees its permit for other records.
+const BURIAL_PATIENCE: Duration = Duration::from_millis(250);
+
 pub struct Failures<'a> {
     pub plan: &'a Plan,
     pub from: &'a TopicPartition,
-    pub producer: &'a Producer,
+    pub producer: &'a Arc<Producer>,
 }
 
 impl Failures<'_> {
@@ -66,7 +70,7 @@ impl Failures<'_> {
         warn!(
             context = self.plan.context.name,
             handler = handler.name,
-            event = &*envelope.id,
+            event = envelope.id_for_logs(),
             source = self.source(received),
             attempt,
             code = %failure.code,
@@ -176,9 +180,15 @@ impl Failures<'_> {
     ) -> Verdict {
         let (context, source) = (&self.plan.context, self.source(received));
         let handler = death.last_attempt().map(|last| last.handler.as_str());
-        if let Err(failure) =
-            dead_letters::bury(self.producer, &context.group, self.from, received, death).await
-        {
+        let burial = progress.burial.get_or_insert_with(|| {
+            dead_letters::bury(self.producer.clone(), &context.group, self.from, received, death)
+        });
+        let Ok(result) = tokio::time::timeout(BURIAL_PATIENCE, burial).await else {
+            progress.set_stuck(StuckState::Burying, Code::PUBLISH_NOT_ACKNOWLEDGED, handler, None);
+            return Verdict::RetryAt(Instant::now() + 4 * BURIAL_PATIENCE);
+        };
+        progress.burial = None;
+        if let Err(failure) = result {
             let delay =
                 self.producer.cluster.settings.reconnect.backoff().delay(progress.failed_burials);
             warn!(
@@ -195,12 +205,12 @@ impl Failures<'_> {
         error!(
             context = context.name,
             handler,
-            event = envelope.map(|envelope| &*envelope.id),
+            event = envelope.map(Envelope::id_for_logs),
             source,
             reason = death.reason(),
             code = %death.code(),
             cause = decoded.err().map(Poison::to_string),
-            trace = envelope.and_then(|envelope| envelope.traceparent_in(&received.record)?.split('-').nth(1)),
+            trace = envelope.and_then(|envelope| envelope.trace_id(&received.record)),
             "dead-lettered"
         );
         Verdict::Dead

@@ -5,6 +5,7 @@ mod delivery;
 mod failures;
 mod job;
 mod progress;
+mod readiness;
 mod rebalance;
 mod session;
 mod status;

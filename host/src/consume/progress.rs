@@ -10,6 +10,8 @@ use berth_core::record::Received;
 use berth_core::retry::Attempts;
 use serde::Serialize;
 
+use crate::dead_letters::Burial;
+
 /// A record that has not settled.
 pub struct Pending {
     pub received: Arc<Received>,
@@ -31,6 +33,8 @@ pub struct Progress {
     /// By name, so that it outlives a reload.
     pub handlers: BTreeMap<String, HandlerProgress>,
     pub stuck: Option<Stuck>,
+    /// Its dead letter, while that is on its way.
+    pub burial: Option<Burial>,
     pub failed_burials: u32,
 }
 

@@ -12,13 +12,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::session::{Assignment, Event, LAST_REQUEST_TIMEOUT, Session};
-use crate::kafka::{End, Rebalance};
+use crate::kafka::Rebalance;
 
 /// How long a revoked partition's running calls may take. The whole group waits for them.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long to try for starting offsets before starting over with a new consumer.
-const ANCHOR_TIMEOUT: Duration = Duration::from_secs(15);
-const PROBE_INTERVAL: Duration = Duration::from_millis(200);
+/// How long to try for starting offsets. The client fetches nothing meanwhile.
+const ANCHOR_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) enum Step {
     Anchoring(Vec<TopicPartition>),
@@ -63,7 +62,7 @@ impl Session {
                     partitions = list(&partitions),
                     "partitions lost; their new owner repeats what was not committed"
                 );
-                self.is_assigned = false;
+                self.readiness.reset();
                 ids.into_iter().for_each(|id| self.forget(id));
             }
         }
@@ -73,25 +72,30 @@ impl Session {
                 Some(Rebalance::Revoke(partitions) | Rebalance::Lose(partitions)) => {
                     self.start_drain(self.ids_of(&partitions), now + DRAIN_TIMEOUT, false);
                 }
-                None => self.start_probe(),
+                None => {}
             }
         }
         self.advance_drain(now)
     }
 
     fn start_assigning(&mut self, partitions: Vec<TopicPartition>) {
-        let start =
-            if self.plan.context.settings.starts_at_latest() { End::Latest } else { End::Earliest };
-        let (offsets, events, assigned) =
-            (self.consumer.offsets(), self.events.clone(), partitions.clone());
-        self.step = Some(Step::Anchoring(partitions));
+        let (offsets, events, context) =
+            (self.consumer.offsets(), self.events.clone(), self.plan.context.clone());
+        self.step = Some(Step::Anchoring(partitions.clone()));
         self.tokio.spawn_blocking(move || {
-            let deadline = Instant::now() + ANCHOR_TIMEOUT;
-            let mut result = offsets.anchor(&assigned, start);
-            // A new topic's leaders take a moment to learn of it.
-            while result.is_err() && Instant::now() < deadline {
-                std::thread::sleep(Duration::from_millis(50));
-                result = offsets.anchor(&assigned, start);
+            let topics = BTreeSet::from_iter(partitions.iter().map(|at| at.topic.clone()));
+            let is_latest = context.settings.starts_at_latest();
+            let result =
+                if is_latest { persist(|| offsets.anchor_at_latest(&topics)) } else { Ok(()) };
+            // With no commit the client starts there anyway, so a partition with no leader stops no other.
+            if result.is_ok()
+                && let Err(error) = persist(|| offsets.anchor_at_earliest(&partitions))
+            {
+                warn!(
+                    context = context.name,
+                    error = format!("{error:#}"),
+                    "cannot commit starting offsets"
+                );
             }
             drop(events.send(Event::Anchored(result)));
         });
@@ -105,7 +109,7 @@ impl Session {
         };
         anchored.context("cannot commit starting offsets")?;
         self.consumer.answer_rebalance()?;
-        self.is_assigned = true;
+        self.readiness.has_assignment = true;
         info!(
             context = self.plan.context.name,
             partitions = list(&partitions),
@@ -119,28 +123,6 @@ impl Session {
                 .insert(id, Assignment { partition: Arc::new(partition), drain, fence });
         }
         Ok(())
-    }
-
-    /// The newer group protocol tells nothing of an assignment that is empty or unchanged, so
-    /// readiness has to ask.
-    fn start_probe(&mut self) {
-        let is_told = self.consumer.confirms_subscriptions();
-        if is_told || self.is_assigned || self.is_probing || self.subscribed.is_empty() {
-            return;
-        }
-        self.is_probing = true;
-        let (offsets, events, topics) =
-            (self.consumer.offsets(), self.events.clone(), self.subscribed.clone());
-        self.tokio.spawn_blocking(move || {
-            std::thread::sleep(PROBE_INTERVAL);
-            let is_in_place = offsets.is_anchored_member(&topics).unwrap_or(false);
-            drop(events.send(Event::Probed(is_in_place.then_some(topics))));
-        });
-    }
-
-    pub fn finish_probe(&mut self, topics: Option<BTreeSet<String>>) {
-        self.is_probing = false;
-        self.is_assigned |= self.step.is_none() && topics.as_ref() == Some(&self.subscribed);
     }
 
     fn start_drain(&mut self, ids: Vec<AssignmentId>, calls_end: Instant, is_stop: bool) {
@@ -208,4 +190,15 @@ impl Session {
 
 fn list<'a>(partitions: impl IntoIterator<Item = &'a TopicPartition>) -> String {
     Vec::from_iter(partitions.into_iter().map(ToString::to_string)).join(" ")
+}
+
+/// A new topic's leaders take a moment to learn of it.
+fn persist(request: impl Fn() -> Result<()>) -> Result<()> {
+    let deadline = Instant::now() + ANCHOR_TIMEOUT;
+    loop {
+        match request() {
+            Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(50)),
+            result => return result,
+        }
+    }
 }

@@ -13,6 +13,7 @@ use tracing::{debug, info, warn};
 
 use super::job::{Runner, Tally};
 use super::progress::Pending;
+use super::readiness::Readiness;
 use super::rebalance::Step;
 use super::status::Status;
 use crate::kafka::{Committed, Consumer, Producer, Role};
@@ -36,8 +37,8 @@ pub(super) enum Event {
         plan: Arc<Plan>,
     },
     Anchored(Result<()>),
-    /// The topics for which this member was found in place, if any.
-    Probed(Option<BTreeSet<String>>),
+    /// The topics that were found anchored.
+    Probed(BTreeSet<String>),
     Committed(Result<()>),
     Status(oneshot::Sender<Status>),
     Stop(Instant),
@@ -60,17 +61,14 @@ pub(super) struct Session {
     pub assignments: BTreeMap<AssignmentId, Assignment>,
     pub ids: HashMap<String, BTreeMap<i32, AssignmentId>>,
     pub subscribed: BTreeSet<String>,
-    /// An assignment has come, with its offsets anchored, since topics were last added.
-    pub is_assigned: bool,
+    pub readiness: Readiness,
     pub step: Option<Step>,
-    pub is_probing: bool,
     pub is_committing: bool,
     pub tally: Tally,
     pub events: mpsc::Sender<Event>,
     pub tokio: tokio::runtime::Handle,
     pub stop_deadline: Option<Instant>,
     producer: Arc<Producer>,
-    was_ready: bool,
     commit_is_failing: bool,
     /// When to ask for positions, if anything was polled since the last time.
     positions_due: Option<Instant>,
@@ -92,16 +90,14 @@ impl Session {
             assignments: BTreeMap::new(),
             ids: HashMap::new(),
             subscribed: BTreeSet::new(),
-            is_assigned: false,
+            readiness: Readiness::default(),
             step: None,
-            is_probing: false,
             is_committing: false,
             tally: Tally::default(),
             events: events.clone(),
             tokio: tokio::runtime::Handle::current(),
             stop_deadline: None,
             producer,
-            was_ready: false,
             commit_is_failing: false,
             positions_due: None,
         };
@@ -133,7 +129,7 @@ impl Session {
                 return Ok(());
             }
             self.start_commit(now);
-            self.announce_readiness();
+            self.start_probe();
 
             let step_deadline = self.step.as_ref().and_then(|step| step.next_deadline(now));
             let wake_at = [self.scheduler.poll_timeout(), step_deadline, self.positions_due]
@@ -161,7 +157,9 @@ impl Session {
             }
             Event::Subscribe(topics) => {
                 self.consumer.subscribe(&topics)?;
-                self.is_assigned &= topics.is_subset(&self.subscribed);
+                if !topics.is_subset(&self.subscribed) {
+                    self.readiness.reset();
+                }
                 info!(
                     context = self.plan.context.name,
                     group = self.plan.context.group,
@@ -269,22 +267,6 @@ impl Session {
             warn!(context = self.plan.context.name, %error, "a commit failed and will be tried again");
         }
         self.commit_is_failing = result.is_err();
-    }
-
-    pub fn is_ready(&self) -> bool {
-        self.is_assigned
-            && self.stop_deadline.is_none()
-            && !self.plan.is_blocked()
-            && self.subscribed == self.plan.topics()
-    }
-
-    fn announce_readiness(&mut self) {
-        // Cheap while ready, which is nearly always.
-        self.was_ready &= self.is_assigned;
-        if !self.was_ready && self.is_ready() {
-            self.was_ready = true;
-            info!(context = self.plan.context.name, "ready");
-        }
     }
 
     fn close(self) {

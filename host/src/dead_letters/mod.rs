@@ -2,6 +2,9 @@
 
 mod replay;
 
+use std::pin::Pin;
+use std::sync::Arc;
+
 use berth_core::dead_letter::{Death, dead_copy};
 use berth_core::record::{Received, TopicPartition};
 use tracing::debug;
@@ -10,25 +13,29 @@ pub use replay::{Replay, Request};
 
 use crate::kafka::{Producer, PublishError, TopicSpec};
 
-/// Returns once the dead letter is acknowledged. Its partition follows from its key, and its
-/// timestamp is the present, so that no retention counts from the original's age.
-pub async fn bury(
-    producer: &Producer,
+/// Resolves once the dead letter is acknowledged. It need not be polled to get there.
+pub type Burial = Pin<Box<dyn Future<Output = Result<(), PublishError>> + Send + Sync>>;
+
+/// The dead letter's partition follows from its key, and its timestamp is the present, so that no
+/// retention counts from the original's age.
+pub fn bury(
+    producer: Arc<Producer>,
     group: &str,
     from: &TopicPartition,
     received: &Received,
     death: &Death,
-) -> Result<(), PublishError> {
-    let topic = TopicSpec::dead(group, &from.topic);
-    let result = match producer.send(&topic.name, &dead_copy(received, from, death)).await {
-        Ok(acknowledgement) => producer.acknowledged(acknowledgement).await,
-        Err(error) => Err(error),
-    };
-    // It may have been deleted: then the next try finds it again.
-    if result.is_err()
-        && let Err(error) = producer.ensure_topic(&topic).await
-    {
-        debug!(error = format!("{error:#}"), "no dead topic");
-    }
-    result
+) -> Burial {
+    let (topic, copy) = (TopicSpec::dead(group, &from.topic), dead_copy(received, from, death));
+    let task = tokio::spawn(async move {
+        let result =
+            async { producer.acknowledged(producer.send(&topic.name, &copy).await?).await }.await;
+        // It may have been deleted: then the next try finds it again.
+        if result.is_err()
+            && let Err(error) = producer.ensure_topic(&topic).await
+        {
+            debug!(error = format!("{error:#}"), "no dead topic");
+        }
+        result
+    });
+    Box::pin(async { task.await.unwrap_or_else(|_| Err(PublishError::closed())) })
 }

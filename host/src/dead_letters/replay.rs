@@ -220,23 +220,18 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
-    /// Commits progress up to the first copy that was not acknowledged.
+    /// Commits each partition's progress up to its first copy that was not acknowledged.
     async fn checkpoint(&mut self, consumer: &Consumer) -> Result<()> {
-        let (mut moved, mut result) = (BTreeSet::new(), Ok(()));
+        let (mut moved, mut failed, mut result) = (BTreeSet::new(), BTreeSet::new(), Ok(()));
         self.batch_bytes = 0;
         for Read { from, offset, copy } in std::mem::take(&mut self.batch) {
             if let Some(acknowledgement) = copy {
-                result = self
-                    .producer
-                    .acknowledged(acknowledgement)
-                    .await
-                    .with_context(|| format!("cannot copy {from}/{offset}"));
-                if result.is_err() {
-                    break;
-                }
-                self.replayed += 1;
+                let answer = self.producer.acknowledged(acknowledgement).await;
+                self.replayed += u64::from(answer.is_ok());
+                failed.extend(answer.is_err().then(|| from.clone()));
+                result = result.and(answer.with_context(|| format!("cannot copy {from}/{offset}")));
             }
-            if let Some(partition) = self.owned.get_mut(&from) {
+            if let Some(partition) = self.owned.get_mut(&from).filter(|_| !failed.contains(&from)) {
                 partition.cursor.advance(self.request.types.as_ref(), offset + 1);
                 moved.insert(from);
             }

@@ -93,50 +93,36 @@ impl Offsets {
         Ok(ids.map(|partition| TopicPartition { topic: topic.to_owned(), partition }).collect())
     }
 
-    /// Commits a starting offset for each assigned partition that has none.
-    ///
-    /// `Latest` applies once per topic, to all of its partitions in one commit. A partition that
-    /// is added later starts at its beginning, because its records were sent after readiness.
-    pub fn anchor(&self, assigned: &[TopicPartition], start: End) -> Result<()> {
-        let missing = self.without_commit(assigned)?;
-        if missing.is_empty() {
-            return Ok(());
-        }
-        if let End::Latest = start {
-            for topic in BTreeSet::from_iter(missing.iter().map(|at| &at.topic)) {
-                let all = self.partitions(topic)?;
-                ensure!(!all.is_empty(), "the topic {topic} has no partitions");
-                // Read before the check: if another member anchors meanwhile, these are no later than its readiness.
+    /// For each topic that is new to the group, commits the ends of all its partitions at once. So a
+    /// partition with no commit later on was added since, and is read from its beginning.
+    pub fn anchor_at_latest(&self, topics: &BTreeSet<String>) -> Result<()> {
+        for topic in topics {
+            let all = self.partitions(topic)?;
+            ensure!(!all.is_empty(), "the topic {topic} has no partitions");
+            let is_new = || Ok::<_, anyhow::Error>(self.without_commit(&all)?.len() == all.len());
+            if is_new()? {
                 let ends = self.ends(&all, End::Latest)?;
-                if self.without_commit(&all)?.len() == all.len() {
+                // If another member anchors after this check, these ends are from before its readiness.
+                if is_new()? {
                     self.commit(all.into_iter().zip(ends.into_iter().map(Committed::at)))?;
                 }
             }
         }
-        let missing = self.without_commit(&missing)?;
-        if !missing.is_empty() {
-            let beginnings = self.ends(&missing, End::Earliest)?;
-            self.commit(missing.iter().cloned().zip(beginnings.into_iter().map(Committed::at)))?;
-        }
-        // librdkafka calls a commit good if any of its partitions was.
-        ensure!(
-            self.without_commit(&missing)?.is_empty(),
-            "the broker did not take every starting offset"
-        );
         Ok(())
     }
 
-    /// Whether this consumer is a member, and some member has anchored every partition of these topics.
-    pub fn is_anchored_member(&self, topics: &BTreeSet<String>) -> Result<bool> {
-        let mut partitions = Vec::new();
-        for topic in topics {
-            partitions.extend(self.partitions(topic)?);
+    /// Commits the beginning of each of these partitions that has no commit.
+    pub fn anchor_at_earliest(&self, partitions: &[TopicPartition]) -> Result<()> {
+        let missing = self.without_commit(partitions)?;
+        if missing.is_empty() {
+            return Ok(());
         }
-        Ok(self.generation() > 0 && self.without_commit(&partitions)?.is_empty())
+        let beginnings = self.ends(&missing, End::Earliest)?;
+        self.commit(missing.into_iter().zip(beginnings.into_iter().map(Committed::at)))
     }
 
     #[allow(unsafe_code)]
-    fn generation(&self) -> i32 {
+    pub fn is_member(&self) -> bool {
         use rdkafka::bindings::{
             rd_kafka_consumer_group_metadata as read,
             rd_kafka_consumer_group_metadata_destroy as destroy,
@@ -146,11 +132,11 @@ impl Offsets {
         unsafe {
             let metadata = read(self.0.client().native_ptr());
             if metadata.is_null() {
-                return -1;
+                return false;
             }
             let generation = generation(metadata);
             destroy(metadata);
-            generation
+            generation > 0
         }
     }
 

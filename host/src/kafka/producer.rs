@@ -37,6 +37,10 @@ pub struct PublishError {
 }
 
 impl PublishError {
+    pub fn closed() -> Self {
+        Self { code: Code::EVENT_BUS_CLOSED, cause: "the producer closed first".to_owned() }
+    }
+
     pub(super) fn not_acknowledged(cause: impl ToString) -> Self {
         Self { code: Code::PUBLISH_NOT_ACKNOWLEDGED, cause: cause.to_string() }
     }
@@ -113,10 +117,7 @@ impl Producer {
             (Some(MessageTimedOut), Some(cause)) => {
                 PublishError { code: Code::BROKER_UNAVAILABLE, cause }
             }
-            (None | Some(PurgeQueue | PurgeInflight), _) => PublishError {
-                code: Code::EVENT_BUS_CLOSED,
-                cause: "the producer closed first".to_owned(),
-            },
+            (None | Some(PurgeQueue | PurgeInflight), _) => PublishError::closed(),
             (Some(code), _) => PublishError::not_acknowledged(code),
         }
     }

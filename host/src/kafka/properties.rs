@@ -53,6 +53,7 @@ const GUARDED: &[(&str, &[&str], &str)] = &[
     ("allow.auto.create.topics", &["false"], "topics are created as [topics] says"),
     ("delivery.report.only.error", &["false"], "berth waits for every acknowledgement"),
     ("enable.partition.eof", &["false"], "berth follows positions by itself"),
+    ("isolation.level", &["read_committed"], "events of aborted transactions would be handled"),
     ("auto.offset.reset", &[], "set `start_from` under [defaults] or a context"),
     ("group.id", &[], "set `group` under [contexts.NAME]"),
     ("metadata.broker.list", &[], "set `brokers` under [kafka]"),

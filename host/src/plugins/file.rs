@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use berth_core::routes::Routes;
@@ -11,9 +12,10 @@ use sha2::{Digest, Sha256};
 use tokio::task::block_in_place;
 
 use crate::config::Identity;
-use crate::wasm::{Handler, Runtime};
+use crate::wasm::{Handler, MayPass, Runtime};
 
 const MAX_FILE_BYTES: u64 = 512 << 20;
+const RETRY_DELAY: Duration = Duration::from_secs(10);
 
 /// A handler, and the topics that its subscriptions come on.
 pub struct Plugin {
@@ -26,6 +28,7 @@ pub struct PluginFile {
     pub last_good: Option<Arc<Plugin>>,
     /// Why the present content does not load.
     pub error: Option<String>,
+    retry_at: Option<Instant>,
     digest: Option<String>,
     stamp: Option<Stamp>,
     /// Two writes can share a timestamp, so a stamp stands for the content only after two scans agreed.
@@ -44,6 +47,9 @@ impl PluginFile {
         context: &Arc<Identity>,
         routes: &Routes,
     ) -> bool {
+        if self.retry_at.take_if(|due| *due <= Instant::now()).is_some() {
+            self.forget_content();
+        }
         let loaded = match block_in_place(|| self.read_if_changed(path)) {
             Ok(None) => return false,
             Ok(Some((bytes, digest))) => load(bytes, digest, runtime, context, routes).await,
@@ -53,6 +59,8 @@ impl PluginFile {
                 return std::mem::replace(&mut self.error, error.clone()) != error;
             }
         };
+        let may_pass = loaded.as_ref().is_err_and(|error| error.is::<MayPass>());
+        self.retry_at = may_pass.then(|| Instant::now() + RETRY_DELAY);
         self.error = loaded.as_ref().err().map(|error| format!("{error:#}"));
         self.last_good = loaded.map(Arc::new).ok().or(self.last_good.take());
         true

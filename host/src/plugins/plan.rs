@@ -43,6 +43,10 @@ impl Plan {
             .collect()
     }
 
+    pub fn has_topic(&self, topic: &str) -> bool {
+        self.running.iter().chain(&self.missing).any(|plugin| plugin.topics.contains(topic))
+    }
+
     pub fn is_blocked(&self) -> bool {
         self.problems.iter().any(|problem| problem.blocks)
     }

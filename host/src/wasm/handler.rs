@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::bindings::berth::handler::types;
 use super::guest::Guest;
-use super::instance::{Instance, crash, within};
+use super::instance::{Instance, Mistyped, crash, within};
 use super::output::OutputLog;
 use super::{bindings, contract};
 use crate::config::Identity;
@@ -32,6 +32,11 @@ pub struct Handler {
     output: OutputLog,
 }
 
+/// A failure to load that may lie with a busy host, and so is worth another try.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct MayPass(String);
+
 pub struct Call<'a> {
     pub envelope: &'a Envelope<'a>,
     pub received: &'a Arc<Received>,
@@ -48,17 +53,17 @@ impl Handler {
     ) -> Result<Self> {
         let timeout = context.settings.timeout;
         let failed = |step: &str, error: wasmtime::Error| {
-            anyhow!("{step} failed with {}: {}", crash(&error).code, error.root_cause())
-        };
-        let mut instance = Instance::new(&component, context, "").await.map_err(|error| {
-            // The exports' types are checked last, by the only step that can fail without running the guest.
-            let Failure { code, backtrace, .. } = crash(&error);
-            if code == Code::TRAP && backtrace.is_none() {
-                contract::mismatch(error)
-            } else {
-                failed("its start", error)
+            let code = crash(&error).code;
+            let text = format!("{step} failed with {code}: {}", error.root_cause());
+            match code {
+                _ if error.is::<Mistyped>() => contract::mismatch(error),
+                code if [Code::TIMEOUT, Code::NO_INSTANCE].contains(&code) => MayPass(text).into(),
+                _ => anyhow!(text),
             }
-        })?;
+        };
+        let mut instance = Instance::new(&component, context, "")
+            .await
+            .map_err(|error| failed("its start", error))?;
         let Instance { store, exports, .. } = &mut *instance;
         let name = within(timeout, exports.call_name(&mut *store))
             .await
@@ -143,7 +148,12 @@ impl Lease<'_> {
             failure.stderr = Sensitive::new(stderr.take().unwrap_or_default());
         }
         for text in [guest.stdout.take(), stderr].iter().flatten() {
-            self.handler.output.write(&self.context.name, &self.handler.name, &envelope.id, text);
+            self.handler.output.write(
+                &self.context.name,
+                &self.handler.name,
+                envelope.id_for_logs(),
+                text,
+            );
         }
         if returned.is_ok() && !instance.is_worn() {
             self.instance = Some(instance);

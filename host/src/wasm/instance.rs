@@ -17,6 +17,14 @@ use crate::config::Identity;
 #[error("the handler ran past its context's timeout")]
 struct TimedOut;
 
+#[derive(Debug, thiserror::Error)]
+#[error("the host cannot make an instance")]
+struct NoInstance;
+
+#[derive(Debug, thiserror::Error)]
+#[error("its exports have other types")]
+pub struct Mistyped;
+
 pub struct Instance {
     pub store: Store<Guest>,
     pub exports: bindings::Handler,
@@ -36,8 +44,20 @@ impl Instance {
             Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
         });
         store.set_epoch_deadline(1);
-        let exports =
-            within(context.settings.timeout, component.instantiate_async(&mut store)).await?;
+        let started = within(
+            context.settings.timeout,
+            component.instance_pre().instantiate_async(&mut store),
+        );
+        let instance = started.await.map_err(|error| {
+            // The guest did not run, and passed no limit.
+            let is_ours = !(error.is::<Trap>()
+                || error.is::<WasmBacktrace>()
+                || error.is::<TimedOut>()
+                || error.is::<MemoryExceeded>());
+            if is_ours { error.context(NoInstance) } else { error }
+        })?;
+        let exports = bindings::Handler::new(&mut store, &instance)
+            .map_err(|error| error.context(Mistyped))?;
         let initial_bytes = store.data().memory.used_bytes;
         Ok(Box::new(Self { store, exports, initial_bytes }))
     }
@@ -68,6 +88,9 @@ pub fn crash(error: &wasmtime::Error) -> Failure {
         Code::TIMEOUT
     } else if error.is::<MemoryExceeded>() {
         Code::MEMORY_LIMIT
+    } else if error.is::<NoInstance>() {
+        // Out of memory or address space, which is no event's fault.
+        return Failure::new(FailureKind::Wait, Code::NO_INSTANCE, error.root_cause().to_string());
     } else {
         Code::TRAP
     };

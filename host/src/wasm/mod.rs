@@ -9,7 +9,7 @@ mod limits;
 mod output;
 mod runtime;
 
-pub use handler::{Call, Handler, Lease};
+pub use handler::{Call, Handler, Lease, MayPass};
 pub use runtime::Runtime;
 
 mod bindings {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use tokio::sync::Semaphore;
 use tracing::warn;
 use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Cache, CacheConfig, Config, Engine};
@@ -14,10 +15,13 @@ use crate::config::Identity;
 
 /// How long a guest may compute before others get a turn and its timeout is looked at.
 const TIME_SLICE: Duration = Duration::from_millis(5);
+/// Each uses every core. More at once would only take more memory.
+const MAX_COMPILATIONS: usize = 4;
 
 #[derive(Clone)]
 pub struct Runtime {
     linker: Arc<Linker<Guest>>,
+    compilers: Arc<Semaphore>,
 }
 
 impl Runtime {
@@ -40,7 +44,7 @@ impl Runtime {
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         bindings::Handler::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
-        Ok(Self { linker: Arc::new(linker) })
+        Ok(Self { linker: Arc::new(linker), compilers: Arc::new(Semaphore::new(MAX_COMPILATIONS)) })
     }
 
     /// Compiles a component off the async threads, checks it, and asks who it is.
@@ -61,6 +65,9 @@ impl Runtime {
             let linked = linked.context("it imports something that berth does not provide")?;
             bindings::HandlerPre::new(linked).map_err(contract::mismatch)
         };
-        Handler::introduce(tokio::task::spawn_blocking(compile).await??, digest, context).await
+        let turn = self.compilers.acquire().await?;
+        let component = tokio::task::spawn_blocking(compile).await??;
+        drop(turn);
+        Handler::introduce(component, digest, context).await
     }
 }

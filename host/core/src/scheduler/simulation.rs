@@ -87,7 +87,9 @@ impl World {
 
     fn step(&mut self) {
         self.now += Duration::from_millis(self.random.random_range(0..20));
-        self.scheduler.handle_timeout(self.now);
+        if self.scheduler.poll_timeout().is_some_and(|due| due <= self.now) {
+            self.scheduler.handle_timeout(self.now);
+        }
         let log = self.random.random_range(0..self.logs.len());
         match self.random.random_range(0..12) {
             0 => self.rebalance(log),
