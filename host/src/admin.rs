@@ -13,6 +13,7 @@ use tokio::net::TcpListener;
 
 use crate::consume::{self, Status, StatusLine};
 use crate::plugins::{Plan, Problem};
+use crate::store::Store;
 
 /// What the host shows of itself.
 #[derive(Default)]
@@ -22,6 +23,7 @@ pub struct Board {
     /// Why no broker answers.
     pub kafka_fault: Option<String>,
     pub settings_fault: Option<String>,
+    pub databases: Vec<Arc<Store>>,
     /// A context has no plan while its folder first loads.
     pub contexts: BTreeMap<String, Option<(Arc<Plan>, StatusLine)>>,
 }
@@ -32,6 +34,8 @@ pub type SharedBoard = Arc<Mutex<Board>>;
 struct Readiness {
     ready: bool,
     kafka_fault: Option<String>,
+    /// Why each database that cannot be used cannot.
+    database_faults: BTreeMap<String, String>,
     settings_fault: Option<String>,
     contexts: BTreeMap<String, ContextReport>,
 }
@@ -52,12 +56,16 @@ pub async fn serve(listener: TcpListener, board: SharedBoard) -> std::io::Result
 
 async fn readiness(State(board): State<SharedBoard>) -> (StatusCode, Json<Readiness>) {
     let (mut readiness, contexts) = {
-        let Board { is_running, kafka_fault, settings_fault, contexts } = &*board.lock();
-        let ready = *is_running && kafka_fault.is_none();
+        let Board { is_running, kafka_fault, settings_fault, databases, contexts } = &*board.lock();
+        let database_faults = BTreeMap::from_iter(
+            databases.iter().filter_map(|store| Some((store.url.label(), store.fault()?))),
+        );
+        let ready = *is_running && kafka_fault.is_none() && database_faults.is_empty();
         (
             Readiness {
                 ready,
                 kafka_fault: kafka_fault.clone(),
+                database_faults,
                 settings_fault: settings_fault.clone(),
                 contexts: BTreeMap::new(),
             },

@@ -8,6 +8,8 @@ mod consume;
 mod dead_letters;
 mod kafka;
 mod plugins;
+mod relay;
+mod store;
 mod telemetry;
 mod wasm;
 

@@ -8,17 +8,21 @@ use berth_tests::site::Site;
 use rdkafka::Message;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
+use crate::Options;
 use crate::work::EVENT_TYPE;
 
 pub struct Backlog {
     pub site: Site,
     pub topic: String,
     pub events: u64,
-    pub value_bytes: usize,
+    pub partitions: i32,
+    pub keys: u64,
+    padding: usize,
+    value_bytes: usize,
 }
 
 impl Backlog {
-    pub fn fill(events: u64, partitions: i32, keys: u64, padding: usize) -> Self {
+    pub fn fill(events: u64, &Options { partitions, keys, padding, .. }: &Options) -> Self {
         let site = Site::new(&format!("topics.partitions = {partitions}"));
         let mut publish = site
             .command("publish --log warn")
@@ -27,13 +31,8 @@ impl Backlog {
             .spawn()
             .unwrap();
         let mut input = BufWriter::new(publish.stdin.take().unwrap());
-        let padding = "x".repeat(padding);
         for sequence in 1..=events {
-            let (customer, quantity) = (sequence % keys, sequence % 5 + 1);
-            let payload = format!(
-                r#"{{"orderId":"order-{sequence:09}","customer":{customer},"sequence":{sequence},"currency":"EUR","lines":[{{"item":"rope-12mm","quantity":{quantity},"cents":1250}},{{"item":"fender-large","quantity":2,"cents":1999}}],"totalCents":{},"note":"leave it at the harbour office{padding}"}}"#,
-                quantity * 1250 + 2 * 1999
-            );
+            let (customer, payload) = (sequence % keys, payload(sequence, keys, padding));
             writeln!(input, r#"{{"type":"{EVENT_TYPE}","key":"customer-{customer}","correlationId":"request-{sequence}","payload":{payload}}}"#).unwrap();
         }
         drop(input);
@@ -46,7 +45,29 @@ impl Backlog {
                 .unwrap();
         reader.assign(&kafka::every_partition(&topic, rdkafka::Offset::OffsetTail(1))).unwrap();
         let value_bytes = reader.poll(kafka::TIMEOUT).unwrap().unwrap().payload().unwrap().len();
-        Self { site, topic, events, value_bytes }
+        Self { site, topic, events, partitions, keys, padding, value_bytes }
+    }
+
+    pub fn payload(&self, sequence: u64) -> String {
+        payload(sequence, self.keys, self.padding)
+    }
+}
+
+pub fn payload(sequence: u64, keys: u64, padding: usize) -> String {
+    let (customer, quantity, padding) = (sequence % keys, sequence % 5 + 1, "x".repeat(padding));
+    format!(
+        r#"{{"orderId":"order-{sequence:09}","customer":{customer},"sequence":{sequence},"currency":"EUR","lines":[{{"item":"rope-12mm","quantity":{quantity},"cents":1250}},{{"item":"fender-large","quantity":2,"cents":1999}}],"totalCents":{},"note":"leave it at the harbour office{padding}"}}"#,
+        quantity * 1250 + 2 * 1999
+    )
+}
+
+impl std::fmt::Display for Backlog {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{} events of {} bytes, {} partitions, {} keys",
+            self.events, self.value_bytes, self.partitions, self.keys
+        )
     }
 }
 

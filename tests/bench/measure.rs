@@ -59,12 +59,20 @@ fn cpu_time(pid: u32) -> Duration {
     user_and_system.map(|ticks| TICK * ticks.parse::<u32>().unwrap()).sum()
 }
 
-/// From the starting offsets' commit, by what the broker has as committed: berth is not asked.
-pub fn berth(backlog: &Backlog, settings: &str) -> Sample {
+/// `context` holds its keys as TOML, and `dead` is how many events are meant to fail.
+///
+/// Timed from the starting offsets' commit, by what the broker has as committed: berth is not asked.
+pub fn berth(
+    backlog: &Backlog,
+    workload: &str,
+    context: &str,
+    settings: &str,
+    dead: u64,
+) -> Sample {
     let Backlog { site, topic, events, .. } = backlog;
     let name = format!("g{}", std::time::UNIX_EPOCH.elapsed().unwrap().as_millis());
-    site.configure_over(&format!("contexts.bench-ID.group = '{name}-ID'"), settings);
-    site.put(site.plugin("bench", "stateless"), berth_tests::guest("stateless"));
+    site.configure_over(&format!("topics.partitions = {}\ncontexts.bench-ID = {{ group = '{name}-ID', config.workload = '{workload}', {context} }}", backlog.partitions), settings);
+    site.put(site.plugin("bench", "workload"), berth_tests::guest("workload"));
     // Fills the compile cache, so that the compiler's memory is not counted.
     site.berth("check").ok();
 
@@ -85,14 +93,19 @@ pub fn berth(backlog: &Backlog, settings: &str) -> Sample {
     let before = await_committed(0, Duration::from_millis(2));
     let stopwatch = Stopwatch::start(host.pid());
     let tail = (DEFERRED_PER_PARTITION * partitions.count() as i64).min(*events as i64 / 2);
-    let sample =
-        stopwatch.stop(await_committed(*events as i64 - tail, Duration::from_millis(20)) - before);
+    let committed = await_committed(*events as i64 - tail, Duration::from_millis(20));
+    // A relay that lags behind has work left, which counts.
+    berth_tests::until("an empty outbox", || site.database.count("berth_outbox") == 0);
+    let sample = stopwatch.stop(committed - before);
 
     await_committed(*events as i64, Duration::from_millis(20));
+    berth_tests::until("an empty outbox", || site.database.count("berth_outbox") == 0);
     host.stop();
-    // The handler rejects a wrong total, and an event that comes after a later one of its key.
     let stopped = host.await_line(" stopped ");
-    assert!(stopped.ends_with(&format!("handled={events} skipped=0 dead=0")), "{stopped}");
+    assert!(
+        stopped.ends_with(&format!("handled={} duplicate=0 skipped=0 dead={dead}", events - dead)),
+        "{stopped}"
+    );
     kafka::delete_topic(&site.dead_topic(&name, crate::work::EVENT_TYPE));
     sample
 }

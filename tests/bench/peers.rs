@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use crate::backlog::Backlog;
 use crate::measure::{Sample, Stopwatch};
-use crate::work::{Checker, EVENT_TYPE};
+use crate::work::{Checker, EVENT_TYPE, Order};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Peer {
@@ -22,10 +22,10 @@ pub enum Peer {
 }
 
 #[derive(Deserialize)]
-struct Envelope<'a> {
+pub struct Envelope<'a> {
     r#type: &'a str,
     #[serde(borrow)]
-    payload: &'a RawValue,
+    pub payload: &'a RawValue,
 }
 
 impl Peer {
@@ -65,7 +65,7 @@ impl Peer {
             let record = record.unwrap();
             let envelope: Envelope = serde_json::from_slice(record.payload().unwrap()).unwrap();
             assert_eq!(envelope.r#type, EVENT_TYPE);
-            checker.check(envelope.payload.get().as_bytes()).unwrap();
+            checker.check(&Order::parse(envelope.payload.get().as_bytes()).unwrap()).unwrap();
             if self == Self::CommitEach {
                 consumer.commit_message(&record, CommitMode::Sync).unwrap();
             }

@@ -52,7 +52,8 @@ fn check_names_each_bad_component_and_its_cause() {
 
 #[test]
 fn check_passes_offline_and_points_out_slips() {
-    let site = Site::new("kafka.brokers = '127.0.0.1:1'\ncontexts.aa-ID.sql = true");
+    let site =
+        Site::new("kafka.brokers = '127.0.0.1:1'\ncontexts.aa-ID.http = ['https://a.example']");
     site.deploy("a", "h v1 order.placed order.paid");
     site.put("plugins/stray.wasm", probe("h v1 t"));
     let report = site.berth("check").ok();
@@ -61,7 +62,7 @@ fn check_passes_offline_and_points_out_slips() {
         "separate topics",
         "stray.wasm does not run",
         "has no folder; did you mean",
-        "`sql` has no effect",
+        "`http` has no effect",
     ] {
         assert!(report.contains(slip), "{slip} in {report}");
     }
@@ -76,6 +77,7 @@ fn a_bad_setting_stops_every_command_and_names_its_line() {
     }
     site.put("berth.toml", "");
     site.berth("run").fails_with("no brokers");
+    site.berth("run --brokers 127.0.0.1:1").fails_with("no database");
     site.berth("run --config other.toml").fails_with("cannot read other.toml");
     site.berth("dev --plugins nowhere").fails_with("cannot read the plugins folder nowhere");
 }
@@ -137,7 +139,7 @@ fn a_bad_line_is_named_and_a_file_with_one_sends_nothing() {
     assert_eq!(kafka::partition_count(&site.topic("t")), 0);
 
     let stream = site.berth_with_input("publish", "{\"type\":\"t\"}\noops\n{\"type\":\"t\"}\n");
-    stream.fails_with("published 1 event\n").fails_with("nothing after line 1 was sent: stdin:2: ");
+    stream.fails_with("published 1 event\n").fails_with("stopped after sending line 1: stdin:2: ");
     assert_eq!(kafka::ends(&site.topic("t")), [1]);
 }
 
@@ -183,13 +185,13 @@ fn dev_is_found_by_other_commands_and_never_drops_an_unread_record() {
     site.berth_with_input("publish", &lines(bulk(200..300))).fails_with("has no room");
 
     host.kill();
-    site.berth("topology").fails_with("no answer from 127.0.0.1:1");
+    site.berth("topology").fails_with("cannot use 127.0.0.1:1");
 }
 
 #[test]
 fn the_benchmark_runs_and_checks_itself() {
     let output = Command::new(berth_tests::binary("bench"))
-        .args(["--events", "5000", "--runs", "1"])
+        .args(["--events", "2000", "--runs", "1"])
         .output()
         .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

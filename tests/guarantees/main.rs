@@ -1,20 +1,37 @@
-//! berth's guarantees, on the real binary and real Kafka. Run them with `cargo xtask test`.
+//! berth's guarantees, on the real binary, Kafka and PostgreSQL. Run them with `cargo xtask test`.
+
+/// Makes two tests of each function that takes an engine, so that both are held to one suite.
+macro_rules! on_both_databases {
+    ($($test:ident),+ $(,)?) => {
+        mod on_postgres {
+            $(#[test] fn $test() { super::$test(super::Engine::Postgres) })+
+        }
+        mod on_sqlite {
+            $(#[test] fn $test() { super::$test(super::Engine::Sqlite) })+
+        }
+    };
+}
 
 mod commands;
 mod dead_letters;
 mod delivery;
 mod lifecycle;
+mod migrations;
 mod order;
+mod outbox;
+mod postgres;
 mod reload;
 mod replay;
 mod retry;
 mod sandbox;
 mod secrecy;
+mod transactions;
 
 use std::collections::{BTreeMap, HashSet};
 
+use berth_tests::database::Engine;
 use berth_tests::host::Seen;
-use berth_tests::kafka::Raw;
+use berth_tests::kafka::{self, Raw};
 use berth_tests::site::Site;
 use serde_json::{Value, json};
 
@@ -75,4 +92,48 @@ fn assert_all_in_key_order(mut handled: Vec<Seen>, count: usize) -> usize {
     }
     assert_eq!(ids.len(), count);
     handled.len() - count
+}
+
+/// Like [`one_handler`], with SQL granted and a table that has no constraint to hide a repeat.
+fn with_effects(engine: Engine, settings: &str) -> Site {
+    let site = Site::on(engine, &format!("defaults.sql = true\n{settings}"));
+    let serial = if engine == Engine::Postgres { "bigserial" } else { "integer primary key" };
+    site.database.execute(&format!(
+        "create table effects (place {serial}, id text, key text, handler text, attempt integer)"
+    ));
+    site.deploy("a", "h v1 t");
+    site
+}
+
+fn execute(sql: &str, params: Value) -> Value {
+    json!({"execute": [sql, params]})
+}
+
+fn query(sql: &str, params: Value) -> Value {
+    json!({"query": [sql, params]})
+}
+
+/// The step that records an event's effect.
+fn effect() -> Value {
+    execute(
+        "insert into effects (id, key, handler, attempt) values ($1, $2, $3, $4)",
+        json!(["$id", "$key", "$handler", "$attempt"]),
+    )
+}
+
+fn doing(id: &str, steps: impl IntoIterator<Item = Value>) -> Value {
+    event(id, json!({"steps": Vec::from_iter(steps)}))
+}
+
+fn effects(site: &Site) -> Vec<String> {
+    site.database.column("select id from effects order by place")
+}
+
+/// Waits for this many dead letters, and returns each one's event id and code.
+#[track_caller]
+fn deaths(site: &Site, count: usize) -> Vec<String> {
+    let describe = |record| {
+        ["x-event-id", "x-error-code"].map(|name| kafka::header(record, name).unwrap()).join(" ")
+    };
+    kafka::await_records(&site.dead_topic("a", "t"), count).iter().map(describe).collect()
 }

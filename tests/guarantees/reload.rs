@@ -105,7 +105,7 @@ fn a_deleted_handler_has_its_types_held_until_it_is_back() {
     let (host, group) = (site.run(), Group::new(&site.context("a")));
     let generation = group.generation();
     fs::remove_file(site.plugin("a", "h")).unwrap();
-    host.await_line("is gone");
+    host.await_line("is not here");
     site.publish([plain("held"), with(plain("flows"), "type", "u")]);
     host.await_handled("flows");
     assert_eq!(host.await_stuck(&site.context("a"), "held")["handler"], "h");

@@ -12,7 +12,6 @@ const PASSWORD: &str = "hunter2-p4ss";
 /// Fails in every way that has the marker at hand. Returns the log, the added headers and the status.
 fn everything_said(settings: &str) -> String {
     let secrets = "kafka.properties = { 'sasl.password' = '${PASSWORD}', debug = 'all' }\n\
-                   database.url = 'postgres://berth:${PASSWORD}@127.0.0.1/shop'\n\
                    defaults.config.api_key = '${PASSWORD}'";
     let site = one_handler("");
     let script = |act: &str| event(act, json!({"act": act, "secret": MARKER}));

@@ -28,6 +28,8 @@ pub struct Seen {
     /// On this instance.
     pub earlier_calls: u64,
     pub at_us: u64,
+    /// What each step of the script returned.
+    pub results: Vec<Value>,
     pub description: Value,
 }
 

@@ -1,5 +1,6 @@
 //! What the guarantee tests and the benchmark share: a project folder, the real binary, real Kafka.
 
+pub mod database;
 pub mod host;
 pub mod kafka;
 pub mod proxy;
@@ -10,7 +11,7 @@ use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(90);
 
-fn from_xtask(name: &str) -> String {
+pub fn from_xtask(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run this with `cargo xtask`"))
 }
 

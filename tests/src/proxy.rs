@@ -1,4 +1,4 @@
-//! A network between berth and the brokers that one test can cut.
+//! A network between berth and the brokers, or the database, that one test can cut.
 //!
 //! Brokers tell clients their own addresses, so the proxy puts its ports into their answers. That
 //! works for any cluster on loopback, with no listener set up for it.
@@ -20,6 +20,10 @@ pub struct Proxy {
 }
 
 impl Proxy {
+    pub fn to_database(address: (String, u16)) -> Self {
+        Self::serve(vec![(address, TcpListener::bind("127.0.0.1:0").unwrap())], Arc::from([]))
+    }
+
     pub fn start() -> Self {
         let nodes = Vec::from_iter(
             kafka::nodes()
@@ -35,7 +39,11 @@ impl Proxy {
             );
             (spelled(host, *port), spelled(host, listener.local_addr().unwrap().port()))
         };
-        let rewrites: Arc<[Rewrite]> = nodes.iter().map(rewrite).collect();
+        let rewrites = nodes.iter().map(rewrite).collect();
+        Self::serve(nodes, rewrites)
+    }
+
+    fn serve(nodes: Vec<((String, u16), TcpListener)>, rewrites: Arc<[Rewrite]>) -> Self {
         let proxy = Self {
             address: nodes[0].1.local_addr().unwrap().to_string(),
             connections: Arc::new(Mutex::new(Some(vec![]))),
@@ -82,7 +90,10 @@ fn connect(
         let (from, to) = (from.try_clone()?, to.try_clone()?);
         to.set_nodelay(true)?;
         std::thread::spawn(move || {
-            while relay_frame(&from, &to, &rewrites).is_ok() {}
+            if rewrites.is_empty() {
+                let _ = std::io::copy(&mut &from, &mut &to);
+            }
+            while !rewrites.is_empty() && relay_frame(&from, &to, &rewrites).is_ok() {}
             to.shutdown(Shutdown::Both)
         });
     }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use toml::Table;
 
+use crate::database::{Database, Engine};
 use crate::host::Host;
 use crate::{binary, guest, kafka};
 
@@ -24,6 +25,7 @@ const QUICK: &str = r#"
 pub struct Site {
     folder: TempDir,
     pub id: String,
+    pub database: Database,
 }
 
 pub struct Output {
@@ -51,8 +53,13 @@ impl Output {
 impl Site {
     /// See [`Self::configure`].
     pub fn new(settings: &str) -> Self {
+        Self::on(Engine::Postgres, settings)
+    }
+
+    pub fn on(engine: Engine, settings: &str) -> Self {
         let folder = tempfile::Builder::new().prefix("t").rand_bytes(8).tempdir().unwrap();
-        let site = Self { id: folder.path().file_name().unwrap().display().to_string(), folder };
+        let id = folder.path().file_name().unwrap().display().to_string();
+        let site = Self { database: Database::create(engine, &id, folder.path()), id, folder };
         fs::create_dir(site.path("plugins")).unwrap();
         site.configure(settings);
         site
@@ -65,8 +72,9 @@ impl Site {
 
     pub fn configure_over(&self, base: &str, settings: &str) {
         let own = format!(
-            "kafka.brokers = '{}'\ntopics.prefix = 'ID.'\nadmin.listen = '127.0.0.1:0'",
-            kafka::brokers()
+            "kafka.brokers = '{}'\ntopics.prefix = 'ID.'\nadmin.listen = '127.0.0.1:0'\ndatabase.url = '{}'",
+            kafka::brokers(),
+            self.database.url
         );
         let mut merged = Table::new();
         for layer in [&own, base, settings] {
@@ -107,6 +115,10 @@ impl Site {
     /// `identity` is as for [`probe`], and the file takes the handler's name.
     pub fn deploy(&self, context: &str, identity: &str) {
         self.put(self.plugin(context, identity.split(' ').next().unwrap()), probe(identity));
+    }
+
+    pub fn migration(&self, context: &str, file: &str, script: &str) {
+        self.put(format!("plugins/{}/migrations/{file}", self.context(context)), script);
     }
 
     pub fn command(&self, line: &str) -> Command {

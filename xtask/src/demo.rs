@@ -9,9 +9,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use rustix::process::Signal;
+
 use crate::process::{self, Running};
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(60);
+const ORDERS: &str = "plugins/sample-orders.sql";
 const EVENTS: &str = "plugins/sample-events.jsonl";
 
 pub fn run() -> Result<()> {
@@ -28,7 +31,8 @@ pub fn run() -> Result<()> {
         command.args(arguments).env("BERTH_CONFIG", &config).env("BERTH_PLUGINS", "plugins");
         command
             .env("BERTH_LOG", if arguments == ["dev"] { "info" } else { "warn" })
-            .env_remove("BERTH_BROKERS");
+            .env_remove("BERTH_BROKERS")
+            .env_remove("BERTH_DATABASE");
         command
     };
 
@@ -38,28 +42,60 @@ pub fn run() -> Result<()> {
     // In a group of its own, it gets Ctrl-C once, from xtask.
     let mut host = Running::start(berth(&["dev"]).stderr(Stdio::piped()).process_group(0))?;
     let log = follow(&mut host)?;
-    show_until(&log, &["ready context=\"billing\"", "ready context=\"shipping\""])?;
+    let contexts =
+        ["billing", "notifications", "shipping"].map(|name| format!("ready context=\"{name}\""));
+    show_until(&log, &contexts.each_ref().map(String::as_str))?;
 
     println!(
-        "\n== 2. Publish three orders. No carrier is set for Norway, so A-1002 fails, retries and dies.\n"
+        "\n== 2. An application takes three orders, and publishes them with plain SQL. Each is invoiced,"
     );
-    process::run(&mut berth(&["publish", EVENTS]))?;
-    show_until(&log, &["dead-lettered", "A-1001 leaves", "for A-1003 is void"])?;
+    println!("==    and each invoice leads to a letter.\n");
+    println!("$ sqlite3 .berth/dev.sqlite < {ORDERS}");
+    let database = rusqlite::Connection::open(folder.path().join(".berth/dev.sqlite"))?;
+    database.execute_batch(&fs::read_to_string(ORDERS)?)?;
+    show_until(&log, &["A-1001: please pay", "A-1002: please pay", "A-1003: please pay"])?;
 
-    println!("\n== 3. Mend the cause while berth runs: add a carrier for Norway to berth.toml.\n");
+    println!(
+        "\n== 3. Two are paid. No carrier is set for Norway, so shipping A-1002 fails, retries and dies."
+    );
+    println!("==    Nobody pays for A-1003, so the event that billing scheduled cancels it.\n");
+    process::run(&mut berth(&["publish", EVENTS]))?;
+    show_until(&log, &["dead-lettered", "A-1001 leaves", "A-1003: your order is cancelled"])?;
+
+    println!("\n== 4. Mend the cause while berth runs: add a carrier for Norway to berth.toml.\n");
     fs::write(&config, settings.replace("# carrier.NO", "carrier.NO"))?;
     show_until(&log, &["settings applied"])?;
 
-    println!("\n== 4. Replay the dead letter. Only shipping gets it again.\n");
+    println!("\n== 5. Replay the dead letter. Only shipping gets it again.\n");
     process::run(&mut berth(&["dead", "replay", "shipping"]))?;
     show_until(&log, &["A-1002 leaves"])?;
 
-    println!("\n== 5. Stop: finish what is running, commit, and leave the groups.\n");
-    let status = host.terminate()?;
+    println!("\n== 6. Stop: finish what is running, commit, and leave the groups.\n");
+    let status = host.end_with(Signal::TERM)?;
     log.iter().for_each(|line| println!("{line}"));
     ensure!(status.success(), "berth dev failed ({status})");
     println!(
-        "\nNow by hand: `cargo run --bin berth dev`, and beside it `cargo run --bin berth publish {EVENTS}`."
+        "
+$ sqlite3 .berth/dev.sqlite 'select order_id, state from invoices'"
+    );
+    let mut invoices =
+        database.prepare("select order_id || '|' || state from invoices order by order_id")?;
+    let invoices: Vec<String> =
+        invoices.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    println!(
+        "{}",
+        invoices.join(
+            "
+"
+        )
+    );
+    ensure!(
+        invoices == ["A-1001|paid", "A-1002|paid", "A-1003|void"],
+        "the invoices are not as they should be"
+    );
+    println!(
+        "
+Now by hand: `cargo run --bin berth dev`, and the commands above beside it."
     );
     println!("Edit a handler under plugins/ and run `cargo xtask plugins` to replace it live.");
     Ok(())

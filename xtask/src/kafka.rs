@@ -5,9 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use crate::cache;
@@ -16,7 +15,6 @@ use crate::process::{self, Running};
 const POM: &str = include_str!("../kafka/pom.xml");
 const PROPERTIES: &str = include_str!("../kafka/server.properties");
 const CLUSTER_ID: &str = "YmVydGgtdGVzdC1rYWZrYQ";
-const START_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Kafka {
     pub brokers: String,
@@ -64,15 +62,10 @@ impl Kafka {
         )?;
         let mut kafka = Self { brokers, server, folder };
 
-        let deadline = Instant::now() + START_TIMEOUT;
-        while !kafka.log().contains("Kafka Server started") {
-            ensure!(
-                kafka.server.0.try_wait()?.is_none() && Instant::now() < deadline,
-                "Kafka did not start:\n{}",
-                kafka.log()
-            );
-            std::thread::sleep(Duration::from_millis(100));
-        }
+        kafka
+            .server
+            .await_line(&kafka.folder.path().join("kafka.log"), "Kafka Server started")
+            .context("Kafka did not start")?;
         Ok(kafka)
     }
 

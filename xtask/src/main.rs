@@ -4,6 +4,7 @@ mod cache;
 mod demo;
 mod guests;
 mod kafka;
+mod postgres;
 mod process;
 
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use anyhow::Result;
 use clap::Parser;
 
 use kafka::Kafka;
+use postgres::Postgres;
 use process::{cargo, run};
 
 #[derive(Parser)]
@@ -20,13 +22,13 @@ use process::{cargo, run};
 enum Task {
     /// Watch the shop's events flow, fail, retry, die and be replayed. Needs only Rust
     Demo,
-    /// Run every test, on real Kafka: the one in BERTH_TEST_BROKERS, or else one of its own
+    /// Run every test, on real Kafka and PostgreSQL: its own, or BERTH_TEST_BROKERS and BERTH_TEST_DATABASE
     Test {
         /// Passed to the test binaries, such as a test's name
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         filters: Vec<String>,
     },
-    /// Keep Kafka up for work by hand, until Ctrl-C
+    /// Keep Kafka and PostgreSQL up for work by hand, until Ctrl-C
     Services,
     /// Time the release binary beside its peers. `bench -- --help` lists the options
     Bench {
@@ -58,17 +60,19 @@ fn perform(task: Task) -> Result<()> {
                 "RUST_TEST_THREADS",
                 std::env::var_os("RUST_TEST_THREADS").unwrap_or("4".into()),
             );
-            on_kafka(test.arg("--").args(filters), &binaries)
+            on_services(test.arg("--").args(filters), &binaries)
         }
         Task::Services => {
-            let kafka = Kafka::start(9092)?;
+            let (kafka, postgres) = (Kafka::start(9092)?, Postgres::start()?);
             println!("export BERTH_BROKERS={0} BERTH_TEST_BROKERS={0}", kafka.brokers);
-            eprintln!("Kafka is up. Ctrl-C stops it and deletes its data.");
+            postgres.variables().iter().for_each(|(name, value)| println!("export {name}={value}"));
+            println!("export BERTH_DATABASE=$BERTH_TEST_DATABASE");
+            eprintln!("Kafka and PostgreSQL are up. Ctrl-C stops them and deletes their data.");
             kafka.wait()
         }
         Task::Bench { options } => {
             let binaries = build_host("release")?;
-            on_kafka(Command::new(binaries.join("bench")).args(options), &binaries)
+            on_services(Command::new(binaries.join("bench")).args(options), &binaries)
         }
         Task::Lint => lint(),
         Task::Plugins => guests::build_shop(),
@@ -87,15 +91,16 @@ fn build_host(profile: &str) -> Result<PathBuf> {
     Ok(target_folder()?.join(profile))
 }
 
-/// Runs a command that needs the binary, the test guests and a cluster.
-fn on_kafka(command: &mut Command, binaries: &Path) -> Result<()> {
+/// Runs a command that needs the binary, the test guests, Kafka and PostgreSQL.
+fn on_services(command: &mut Command, binaries: &Path) -> Result<()> {
     command
         .env("BERTH_TEST_BINARIES", binaries)
         .env("BERTH_TEST_GUESTS", guests::build(guests::TESTS)?);
-    let has_cluster =
-        std::env::var_os("BERTH_TEST_BROKERS").is_some_and(|brokers| !brokers.is_empty());
-    let own = (!has_cluster).then(|| Kafka::start(0)).transpose()?;
-    run(command.envs(own.iter().map(|kafka| ("BERTH_TEST_BROKERS", &kafka.brokers))))
+    let lacks = |name: &str| std::env::var_os(name).is_none_or(|value| value.is_empty());
+    let kafka = lacks("BERTH_TEST_BROKERS").then(|| Kafka::start(0)).transpose()?;
+    let postgres = lacks("BERTH_TEST_DATABASE").then(Postgres::start).transpose()?;
+    command.envs(kafka.iter().map(|kafka| ("BERTH_TEST_BROKERS", &kafka.brokers)));
+    run(command.envs(postgres.iter().flat_map(Postgres::variables)))
 }
 
 fn lint() -> Result<()> {

@@ -1,9 +1,11 @@
 //! Child processes, none of which outlives xtask.
 
 use std::io::ErrorKind;
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use rustix::process::{Pid, Signal, kill_process};
@@ -42,9 +44,24 @@ impl Running {
         Ok(Self(child))
     }
 
-    pub fn terminate(&mut self) -> Result<ExitStatus> {
-        kill_process(Pid::from_child(&self.0), Signal::TERM)?;
+    pub fn end_with(&mut self, signal: Signal) -> Result<ExitStatus> {
+        if self.0.try_wait()?.is_none() {
+            kill_process(Pid::from_child(&self.0), signal)?;
+        }
         Ok(self.0.wait()?)
+    }
+
+    /// Waits until a server says in its log that it is up. The error is the log.
+    pub fn await_line(&mut self, log: &Path, text: &str) -> Result<()> {
+        let deadline = Instant::now() + Duration::from_secs(120);
+        loop {
+            let said = std::fs::read_to_string(log).unwrap_or_default();
+            if said.contains(text) {
+                return Ok(());
+            }
+            ensure!(self.0.try_wait()?.is_none() && Instant::now() < deadline, said);
+            std::thread::sleep(Duration::from_millis(50));
+        }
     }
 }
 

@@ -121,7 +121,7 @@ impl<'a> Envelope<'a> {
     }
 
     pub fn id_for_logs(&self) -> &str {
-        &self.id[..self.id.floor_char_boundary(200)]
+        id_for_logs(&self.id)
     }
 
     /// Only what has the shape of one, so that it is safe to log.
@@ -134,6 +134,10 @@ impl<'a> Envelope<'a> {
     pub fn traceparent_in<'r>(&'r self, record: &'r Record) -> Option<&'r str> {
         self.traceparent.as_deref().or_else(|| record.header_text("traceparent"))
     }
+}
+
+pub fn id_for_logs(id: &str) -> &str {
+    &id[..id.floor_char_boundary(200)]
 }
 
 fn text(field: Option<&RawValue>) -> Option<Cow<'_, str>> {

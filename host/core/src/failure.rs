@@ -14,6 +14,14 @@ impl Code {
     pub const MEMORY_LIMIT: Self = Self::own("MEMORY_LIMIT");
     pub const NOT_GRANTED: Self = Self::own("NOT_GRANTED");
     pub const INVALID_CODE: Self = Self::own("INVALID_CODE");
+    pub const STATEMENT_REFUSED: Self = Self::own("STATEMENT_REFUSED");
+    pub const LIMIT_EXCEEDED: Self = Self::own("LIMIT_EXCEEDED");
+    pub const INVALID_EVENT: Self = Self::own("INVALID_EVENT");
+    pub const INVALID_JSON: Self = Self::own("INVALID_JSON");
+    pub const INVALID_TOPIC: Self = Self::own("INVALID_TOPIC");
+    pub const INVALID_ROW: Self = Self::own("INVALID_ROW");
+    pub const TOO_LARGE: Self = Self::own("TOO_LARGE");
+    pub const TOPIC_UNAVAILABLE: Self = Self::own("TOPIC_UNAVAILABLE");
     pub const NO_INSTANCE: Self = Self::own("NO_INSTANCE");
     pub const HANDLER_MISSING: Self = Self::own("HANDLER_MISSING");
     pub const PUBLISH_NOT_ACKNOWLEDGED: Self = Self::own("PUBLISH_NOT_ACKNOWLEDGED");
@@ -27,6 +35,10 @@ impl Code {
     /// A guest's code. Anything that looks like prose may quote the payload, and is dropped.
     pub fn from_guest(code: String) -> Self {
         if is_identifier(&code) { Self(code.into()) } else { Self::INVALID_CODE }
+    }
+
+    pub fn from_sql_state(state: &str) -> Self {
+        Self::from_guest(format!("SQL_{state}"))
     }
 
     pub fn as_str(&self) -> &str {

@@ -10,3 +10,4 @@ pub mod replay;
 pub mod retry;
 pub mod routes;
 pub mod scheduler;
+pub mod sql_guard;

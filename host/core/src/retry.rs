@@ -44,6 +44,10 @@ pub struct Attempts {
     spent: u32,
     waits: u32,
     first_wait: Option<Instant>,
+    faults: u32,
+    /// Faults that this event met while the database served others.
+    strikes: u32,
+    first_fault: Option<Instant>,
 }
 
 impl Attempts {
@@ -54,6 +58,22 @@ impl Attempts {
 
     pub fn is_last(&self, policy: &RetryPolicy) -> bool {
         self.current() >= policy.max_attempts
+    }
+
+    /// For an outage or a conflict, which is not the event's fault. Returns the delay, or none
+    /// once it has failed that way so often, while the database served others, that it must be.
+    pub fn handle_fault(&mut self, others_were_served: bool, now: Instant) -> Option<Duration> {
+        const FREE_STRIKES: u32 = 8;
+        const BACKOFF: Backoff =
+            Backoff { initial: Duration::from_millis(50), max: Duration::from_secs(5) };
+        self.first_fault.get_or_insert(now);
+        self.faults = self.faults.saturating_add(1);
+        self.strikes = if others_were_served { self.strikes.saturating_add(1) } else { 0 };
+        (self.strikes <= FREE_STRIKES).then(|| BACKOFF.delay(self.faults - 1))
+    }
+
+    pub fn faulting_for(&self, now: Instant) -> Duration {
+        self.first_fault.map_or(Duration::ZERO, |first| now - first)
     }
 
     pub fn handle_failure(
@@ -136,6 +156,14 @@ mod tests {
     fn waiting_is_free_until_max_wait() {
         let tries = vec![(1, 1), (1, 2), (1, 4), (1, 5), (1, 1), (2, 3), (3, 5)];
         assert_eq!(history(FailureKind::Wait, None), (tries, Verdict::Exhausted));
+    }
+
+    #[test]
+    fn faults_are_free_unless_others_are_served_meanwhile() {
+        let (mut attempts, now) = (Attempts::default(), Instant::now());
+        assert!((0..1000).all(|_| attempts.handle_fault(false, now).is_some()));
+        assert_eq!((0..).position(|_| attempts.handle_fault(true, now).is_none()), Some(8));
+        assert_eq!(attempts.current(), 1);
     }
 
     #[test]

@@ -7,11 +7,13 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tracing::{error, info};
 
+use super::databases::Databases;
 use crate::admin::SharedBoard;
 use crate::config::Settings;
 use crate::consume::{self, StatusLine, Stop, stopped};
 use crate::kafka::Producer;
-use crate::plugins::{Folder, Plan};
+use crate::plugins::{Folder, Plan, Problem, Registry};
+use crate::store::ContextStore;
 use crate::wasm::Runtime;
 
 /// A plan is made once the folder has been still for this long, so that files which are copied
@@ -24,6 +26,7 @@ const MAX_RESTLESS_SCANS: usize = 20;
 pub struct Shared {
     pub runtime: Runtime,
     pub producer: Arc<Producer>,
+    pub databases: Arc<Databases>,
     pub board: SharedBoard,
     pub rescans: watch::Receiver<Arc<Settings>>,
 }
@@ -60,9 +63,9 @@ impl RunningContext {
 }
 
 async fn live(name: &str, shared: Shared, mut stop: Stop) {
-    let Shared { runtime, producer, board, rescans } = shared;
+    let Shared { runtime, producer, databases, board, rescans } = shared;
     let folder = Folder::new(name, &rescans.borrow());
-    let mut loader = Loader { folder, runtime, rescans };
+    let mut loader = Loader { folder, registry: None, runtime, databases, rescans };
     let status = StatusLine::default();
     let show = |earlier: Option<&Plan>, plan: &Arc<Plan>| {
         announce(earlier, plan);
@@ -78,10 +81,11 @@ async fn live(name: &str, shared: Shared, mut stop: Stop) {
     // A task of its own, because a scan blocks the task that it runs in.
     let consumer = tokio::spawn(consume::run(producer, plan_updates, status.clone(), stop.clone()));
     loop {
+        let current = plans.borrow().clone();
         let plan = tokio::select! {
             biased;
             _ = stopped(&mut stop) => break,
-            plan = loader.next_plan() => plan,
+            plan = loader.next_plan(&current) => plan,
         };
         let earlier = plans.send_replace(plan.clone());
         show(Some(&earlier), &plan);
@@ -91,16 +95,22 @@ async fn live(name: &str, shared: Shared, mut stop: Stop) {
 
 struct Loader {
     folder: Folder,
+    registry: Option<Registry>,
     runtime: Runtime,
+    databases: Arc<Databases>,
     rescans: watch::Receiver<Arc<Settings>>,
 }
 
 impl Loader {
-    async fn next_plan(&mut self) -> Arc<Plan> {
+    async fn next_plan(&mut self, current: &Plan) -> Arc<Plan> {
         while self.rescans.changed().await.is_ok() {
             if self.scan().await {
                 tokio::time::sleep(QUIET).await;
                 return self.settled_plan().await;
+            }
+            let plan = self.plan().await;
+            if !plan.has_same_standing(current) {
+                return plan;
             }
         }
         std::future::pending().await
@@ -113,7 +123,20 @@ impl Loader {
             }
             tokio::time::sleep(QUIET).await;
         }
-        Arc::new(self.folder.plan())
+        self.plan().await
+    }
+
+    async fn plan(&mut self) -> Arc<Plan> {
+        let plan = self.folder.plan();
+        let Some(url) = &plan.context.database else { return Arc::new(plan) };
+        self.registry.take_if(|registry| registry.store.store.url != *url);
+        let registry = self.registry.get_or_insert_with(|| {
+            Registry::new(
+                ContextStore::new(&plan.context.name, self.databases.get(url)),
+                self.folder.path.clone(),
+            )
+        });
+        Arc::new(registry.complete(plan).await)
     }
 
     async fn scan(&mut self) -> bool {
@@ -137,11 +160,17 @@ fn announce(earlier: Option<&Plan>, plan: &Plan) {
             info!(context, handler = handler.name, types, digest = %format_args!("{:.19}", handler.digest), "{change}");
         }
     }
-    for problem in plan
-        .problems
-        .iter()
-        .filter(|problem| earlier.is_none_or(|earlier| !earlier.problems.contains(problem)))
-    {
+    if earlier.is_some_and(|earlier| !earlier.problems.is_empty()) && plan.problems.is_empty() {
+        info!(context, "its problems are mended");
+    }
+    // A file that is being copied fails at a new offset each time, which is no news.
+    let gist = |problem: &Problem| {
+        (problem.place.clone(), problem.cause.split(": ").next().map(str::to_owned))
+    };
+    for problem in plan.problems.iter().filter(|problem| {
+        earlier
+            .is_none_or(|earlier| earlier.problems.iter().all(|known| gist(known) != gist(problem)))
+    }) {
         let effect = if problem.blocks {
             "the context consumes nothing until this is mended"
         } else {

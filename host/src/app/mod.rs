@@ -1,6 +1,7 @@
 //! The host: wiring, supervision, and the order of a stop.
 
 mod context;
+mod databases;
 mod live_settings;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use tokio::task::block_in_place;
 use tracing::{error, info, warn};
 
 use context::{RunningContext, Shared};
+use databases::Databases;
 pub use live_settings::LiveSettings;
 
 use crate::admin::{self, SharedBoard};
@@ -23,19 +25,28 @@ use crate::kafka::{Cluster, Producer, Role};
 use crate::plugins::{Listing, Watch};
 use crate::wasm::Runtime;
 
+const RELAY_STOP_TIMEOUT: Duration = Duration::from_secs(5);
+
 /// Runs until a signal, or until the brokers have been gone for `give_up_after`.
 pub async fn run(settings: LiveSettings, cluster: Cluster, admin: TcpListener) -> Result<()> {
-    let mut signals = Signals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
-    Listing::read(&settings.current.plugins)?;
+    let mut signals = Signals::listen()?;
+    Listing::read(&settings.current)?;
     let board = SharedBoard::default();
     info!(brokers = cluster.brokers.as_str(), admin = %admin.local_addr()?, "berth {} starts", env!("CARGO_PKG_VERSION"));
     tokio::spawn(admin::serve(admin, board.clone()));
 
-    let producer = Arc::new(Producer::open(Arc::new(cluster), Role::Copier)?);
+    let cluster = Arc::new(cluster);
+    let producer = Arc::new(Producer::open(cluster.clone(), Role::Copier)?);
+    let databases = Arc::new(Databases::new(
+        settings.current.clone(),
+        Arc::new(Producer::open(cluster, Role::Relay)?),
+        board.clone(),
+    ));
     let (rescan, rescans) = watch::channel(settings.current.clone());
     let shared = Shared {
         runtime: Runtime::new()?,
         producer: producer.clone(),
+        databases,
         board: board.clone(),
         rescans,
     };
@@ -61,10 +72,15 @@ pub async fn run(settings: LiveSettings, cluster: Cluster, admin: TcpListener) -
     }
 }
 
-struct Signals([Signal; 2]);
+/// SIGTERM and SIGINT.
+pub struct Signals([Signal; 2]);
 
 impl Signals {
-    async fn next(&mut self) {
+    pub fn listen() -> Result<Self> {
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    pub async fn next(&mut self) {
         let [terminate, interrupt] = &mut self.0;
         tokio::select! {
             _ = terminate.recv() => {}
@@ -87,7 +103,10 @@ impl Host {
     async fn supervise(&mut self) {
         self.watch.add(&self.settings.current.plugins);
         loop {
-            let warnings = match block_in_place(|| Listing::read(&self.settings.current.plugins)) {
+            for url in self.settings.current.databases() {
+                self.shared.databases.get(url);
+            }
+            let warnings = match block_in_place(|| Listing::read(&self.settings.current)) {
                 Ok(listing) => {
                     self.reconcile(&listing);
                     listing.warnings(&self.settings.current)
@@ -131,6 +150,11 @@ impl Host {
             if tokio::time::timeout_at(deadline.into(), context.ended()).await.is_err() {
                 warn!(context = name, "did not stop in time");
             }
+        }
+        // After the contexts, whose last events may have emitted some.
+        let deadline = deadline.min(Instant::now() + RELAY_STOP_TIMEOUT);
+        if tokio::time::timeout_at(deadline.into(), self.shared.databases.stop()).await.is_err() {
+            warn!("the relay did not end its round; its rows stay in the outbox");
         }
     }
 }

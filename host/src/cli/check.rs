@@ -45,7 +45,7 @@ pub async fn execute(source: &Source, arguments: Arguments) -> Result<()> {
 async fn inspect(source: &Source) -> Result<Report> {
     let settings = source.load()?;
     check_properties(&settings.kafka)?;
-    let listing = Listing::read(&settings.plugins)?;
+    let listing = Listing::read(&settings)?;
     let mut report = Report { warnings: listing.warnings(&settings), ..Report::default() };
     let plans = super::load_plans(&listing, &settings).await?;
     if plans.is_empty() {

@@ -1,4 +1,4 @@
-//! Which brokers a command uses: those on the command line, else those of a `berth dev` that is
+//! Which brokers and database a command uses: those on the command line, else those of a `berth dev` that is
 //! running beside the settings file, else the file's.
 
 use std::fs::{File, TryLockError};
@@ -6,11 +6,11 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use tracing::info;
 
-use crate::config::{Brokers, Settings, Source};
+use crate::config::{Brokers, DatabaseUrl, Settings, Source};
 use crate::kafka::{Cluster, ClusterKind, Producer, Role, check_properties};
 use crate::plugins::Listing;
 
@@ -18,6 +18,31 @@ use crate::plugins::Listing;
 struct DevNotice {
     brokers: String,
     in_process: bool,
+    has_own_database: bool,
+}
+
+pub const NO_DATABASE: &str = "no database: set `url` under [database], or pass --database";
+
+/// The settings as `berth dev` has them when it is given no database.
+pub fn with_dev_database(source: &Source) -> Source {
+    let database = Some(DatabaseUrl::Sqlite(dev_database_path(source)));
+    Source { database, is_only_database: true, ..source.clone() }
+}
+
+pub fn dev_database_path(source: &Source) -> PathBuf {
+    notice_path(source).with_file_name("dev.sqlite")
+}
+
+pub fn settings_with_database(source: &Source) -> Result<Settings> {
+    if source.database.is_none()
+        && read_dev_notice(source).is_some_and(|notice| notice.has_own_database)
+    {
+        info!("using the database of `berth dev`");
+        return with_dev_database(source).load();
+    }
+    let settings = source.load()?;
+    ensure!(!settings.databases().is_empty(), NO_DATABASE);
+    Ok(settings)
 }
 
 fn notice_path(source: &Source) -> PathBuf {
@@ -39,24 +64,23 @@ pub fn post_dev_notice(source: &Source, cluster: &Cluster) -> Result<File> {
     let notice = DevNotice {
         brokers: cluster.brokers.as_str().to_owned(),
         in_process: !matches!(cluster.kind, ClusterKind::Real),
+        has_own_database: source.is_only_database,
     };
     file.set_len(0)?;
     file.write_all(&serde_json::to_vec(&notice)?)?;
     Ok(file)
 }
 
-fn read_dev_notice(source: &Source) -> Option<(Brokers, bool)> {
+fn read_dev_notice(source: &Source) -> Option<DevNotice> {
     let file = File::open(notice_path(source)).ok()?;
     let Err(TryLockError::WouldBlock) = file.try_lock_shared() else { return None };
-    let notice: DevNotice = serde_json::from_reader(file).ok()?;
-    Some((notice.brokers.parse().ok()?, notice.in_process))
+    serde_json::from_reader(file).ok()
 }
 
 pub fn cluster(settings: &Settings, brokers: Option<Brokers>, in_process: bool) -> Result<Cluster> {
-    let brokers = brokers
-        .context("no brokers: set `brokers` under [kafka], pass --brokers, or start `berth dev`")?;
+    let brokers = brokers.context("no brokers: set `brokers` under [kafka], or pass --brokers")?;
     let kind = if in_process {
-        let contexts = Listing::read(&settings.plugins)?.contexts;
+        let contexts = Listing::read(settings)?.contexts;
         ClusterKind::InProcess {
             groups: contexts.iter().map(|name| settings.context(name).group.clone()).collect(),
         }
@@ -69,6 +93,7 @@ pub fn cluster(settings: &Settings, brokers: Option<Brokers>, in_process: bool) 
 
 pub fn producer(source: &Source, settings: &Settings, role: Role) -> Result<Producer> {
     let dev = read_dev_notice(source)
+        .and_then(|notice| Some((notice.brokers.parse::<Brokers>().ok()?, notice.in_process)))
         .filter(|(dev, _)| source.brokers.as_ref().is_none_or(|given| given == dev));
     let cluster = match dev {
         Some((brokers, in_process)) => {

@@ -58,8 +58,7 @@ pub async fn execute(source: &Source, Command::Replay(arguments): Command) -> Re
         names::source_topic(&group, topic).is_some_and(|source| topics.contains_key(source))
     };
     let dead_topics: BTreeSet<String> = topics.keys().filter(is_dead).cloned().collect();
-    let folders =
-        Listing::read(&settings.plugins).map(|listing| listing.contexts).unwrap_or_default();
+    let folders = Listing::read(&settings).map(|listing| listing.contexts).unwrap_or_default();
     if dead_topics.is_empty() && !folders.contains(&context) {
         bail!(
             "there is no context {context:?}, and no dead topic of that name{}",
@@ -68,7 +67,10 @@ pub async fn execute(source: &Source, Command::Replay(arguments): Command) -> Re
     }
 
     let max_age = (!force).then_some(settings.database.inbox_retention);
-    let mut replay = Replay::new(&producer, Request { group, types, limit, max_age });
+    let mut replay = Replay::new(
+        &producer,
+        Request { group, types, limit, max_age, interrupted: super::interrupt::on_signal()? },
+    );
     let bar = output::progress("{wide_bar} {human_pos}/{human_len} dead letters read")?;
     let show = |total: u64, left| {
         bar.set_length(total);

@@ -12,6 +12,8 @@ use crate::config::Source;
 use crate::kafka::DevBroker;
 
 pub async fn execute(source: Source) -> Result<()> {
+    let source =
+        if source.database.is_some() { source } else { connect::with_dev_database(&source) };
     let source = Source { reveal_errors: true, ..source };
     let settings = LiveSettings::load(source.clone())?;
     // The file's brokers may be production's, so only --brokers or its variable swaps in real ones.
@@ -19,6 +21,17 @@ pub async fn execute(source: Source) -> Result<()> {
     let brokers = source.brokers.clone().or(broker.as_ref().map(|broker| broker.address.clone()));
     let cluster = connect::cluster(&settings.current, brokers, broker.is_some())?;
     let _notice = connect::post_dev_notice(&source, &cluster)?;
+    if source.is_only_database {
+        let path = connect::dev_database_path(&source);
+        for leftover in
+            ["sqlite", "sqlite-wal", "sqlite-shm"].map(|extension| path.with_extension(extension))
+        {
+            if leftover.exists() {
+                std::fs::remove_file(leftover)?;
+            }
+        }
+        info!(path = %path.display(), "a new SQLite database, which the next start deletes");
+    }
     if let Some(broker) = &broker {
         info!(
             address = broker.address.as_str(),

@@ -5,8 +5,11 @@ mod connect;
 mod dead;
 mod dev;
 mod event_lines;
+mod interrupt;
+mod outbox;
 mod output;
 mod publish;
+mod retire;
 mod run;
 mod topology;
 
@@ -34,9 +37,9 @@ pub struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the host against real brokers
+    /// Run the host against real brokers and a database
     Run,
-    /// Run the host on an in-process broker, with full error messages
+    /// Run the host on an in-process broker and a throw-away database, with full error messages
     Dev,
     /// Validate the settings and the components, offline
     Check(check::Arguments),
@@ -47,6 +50,11 @@ enum Command {
     /// Work with dead letters
     #[command(subcommand)]
     Dead(dead::Command),
+    /// Work with the outbox
+    #[command(subcommand)]
+    Outbox(outbox::Command),
+    /// Stop holding the events of a handler whose file has been deleted
+    Retire(retire::Arguments),
 }
 
 #[derive(Args)]
@@ -88,7 +96,7 @@ impl CommandLine {
                 .transpose()
                 .map_err(|cause| anyhow!("--database: {cause}"))?,
             plugins,
-            reveal_errors: false,
+            ..Source::default()
         };
         match self.command {
             Command::Run => run::execute(source).await,
@@ -96,6 +104,8 @@ impl CommandLine {
             Command::Check(arguments) => check::execute(&source, arguments).await,
             Command::Topology(arguments) => topology::execute(&source, arguments).await,
             Command::Publish(arguments) => publish::execute(&source, arguments).await,
+            Command::Outbox(command) => outbox::execute(&source, command).await,
+            Command::Retire(arguments) => retire::execute(&source, arguments).await,
             Command::Dead(command) => dead::execute(&source, command).await,
         }
     }

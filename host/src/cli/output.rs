@@ -16,13 +16,15 @@ pub struct Format {
 
 impl Format {
     pub fn print(&self, result: &(impl Display + Serialize)) -> Result<()> {
-        let text =
-            if self.json { serde_json::to_string(result)? + "\n" } else { result.to_string() };
-        match std::io::stdout().write_all(text.as_bytes()) {
-            // The reader has seen enough.
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-            written => Ok(written?),
-        }
+        print(&if self.json { serde_json::to_string(result)? + "\n" } else { result.to_string() })
+    }
+}
+
+pub fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        // The reader has seen enough.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
     }
 }
 

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
 use std::path::PathBuf;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Error, Result, ensure};
 use serde::Serialize;
 use tracing::warn;
 
@@ -81,17 +81,17 @@ pub async fn execute(source: &Source, arguments: Arguments) -> Result<()> {
     arguments.format.print(&publisher.summary)?;
     match publisher.summary.last_line_sent {
         0 => result.context("nothing was published"),
-        line => result.with_context(|| format!("nothing after line {line} was sent")),
+        line => result.with_context(|| format!("stopped after sending line {line}")),
     }
 }
 
 impl Publisher<'_> {
     async fn send_all(&mut self, mut events: EventLines<'_, impl BufRead>) -> Result<()> {
-        let progress = output::progress("{spinner} {human_pos} events sent")?;
-        let mut warned_of_key = false;
+        let progress = output::progress("{spinner} events sent: {human_pos}")?;
+        let (interrupted, mut warned_of_key) = (super::interrupt::on_signal()?, false);
         while let Some(event) = events.next_event()? {
+            ensure!(!interrupted.is_cancelled(), "interrupted");
             let (line, topic, (record, lacks_key)) = (event.line, &event.topic, event.to_record());
-            progress.inc(1);
             if lacks_key && !std::mem::replace(&mut warned_of_key, true) {
                 warn!(
                     line,
@@ -109,6 +109,7 @@ impl Publisher<'_> {
                 .with_context(|| format!("{}:{line}", self.name))?;
             self.unacknowledged.push_back((line, sent));
             self.summary.last_line_sent = line;
+            progress.inc(1);
             self.await_all_but(if record.size_bytes() >= LARGE_RECORD_BYTES {
                 0
             } else {
@@ -119,6 +120,8 @@ impl Publisher<'_> {
                 break;
             }
         }
+        // Ctrl-C also ends whatever writes to the pipe, which looks like the end of the input.
+        ensure!(!interrupted.is_cancelled(), "interrupted");
         Ok(())
     }
 

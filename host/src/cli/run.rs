@@ -15,6 +15,7 @@ pub async fn execute(source: Source) -> Result<()> {
     let settings = LiveSettings::load(source)?;
     let cluster =
         connect::cluster(&settings.current, settings.current.kafka.brokers.clone(), false)?;
+    settings.current.database.url.as_ref().context(connect::NO_DATABASE)?;
     let admin = bind_admin(&settings.current).await?;
     app::run(settings, cluster, admin).await
 }

@@ -53,7 +53,7 @@ struct Subscription {
 pub async fn execute(source: &Source, arguments: Arguments) -> Result<()> {
     let settings = source.load()?;
     let producer = connect::producer(source, &settings, Role::Publisher)?;
-    let plans = super::load_plans(&Listing::read(&settings.plugins)?, &settings).await?;
+    let plans = super::load_plans(&Listing::read(&settings)?, &settings).await?;
     if let Some(problem) =
         plans.iter().flat_map(|plan| &plan.problems).find(|problem| problem.blocks)
     {

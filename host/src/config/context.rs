@@ -8,7 +8,11 @@ use berth_core::scheduler::{Ordering, Policy, WindowPolicy};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::values::{self, DatabaseUrl, Scalar};
+use super::DatabaseUrl;
+use super::values::{self, Scalar};
+
+/// Enough to make the hand-over between threads cheap per record.
+const STATELESS_JOB_RECORDS: usize = 1024;
 
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -28,9 +32,10 @@ pub struct ContextSettings {
     pub memory_bytes: usize,
     pub reveal_errors: bool,
     config: BTreeMap<String, Scalar>,
-    pub(super) inbox: Option<bool>,
-    pub(super) batch: Option<std::num::NonZeroU16>,
-    pub(super) sql: bool,
+    pub inbox: bool,
+    #[serde(deserialize_with = "values::count::<_, 10_000>")]
+    pub batch: u32,
+    pub sql: bool,
     pub(super) database: Option<DatabaseUrl>,
     pub(super) http: Vec<String>,
 }
@@ -50,8 +55,8 @@ impl Default for ContextSettings {
             memory_bytes: 256 << 20,
             reveal_errors: false,
             config: BTreeMap::new(),
-            inbox: None,
-            batch: None,
+            inbox: true,
+            batch: 256,
             sql: false,
             database: None,
             http: Vec::new(),
@@ -62,6 +67,11 @@ impl Default for ContextSettings {
 impl ContextSettings {
     pub(super) fn group<'a>(&'a self, context: &'a str) -> &'a str {
         self.group.as_ref().map_or(context, |group| group.get_ref())
+    }
+
+    /// Whether nearly every event writes to the database.
+    pub fn is_transactional(&self) -> bool {
+        self.inbox || self.sql
     }
 
     pub fn starts_at_latest(&self) -> bool {
@@ -83,6 +93,11 @@ impl ContextSettings {
         Policy {
             ordering: self.ordering,
             concurrency: self.concurrency as usize,
+            max_job_records: if self.is_transactional() {
+                self.batch as usize
+            } else {
+                STATELESS_JOB_RECORDS
+            },
             commit_interval: self.commit.interval,
             max_deferred: self.commit.max_deferred as usize,
             window: WindowPolicy::default(),

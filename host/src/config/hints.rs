@@ -1,12 +1,14 @@
 //! Wording for mistakes in what users type.
 
-/// `; did you mean …?` with the nearest candidate, or nothing where there is none.
+/// `; did you mean …?` with the nearest candidate, or nothing where none is near.
 pub fn did_you_mean<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S>) -> String {
     let likeness = |candidate: &S| {
         strsim::jaro_winkler(&name.to_lowercase(), &candidate.as_ref().to_lowercase())
     };
     let nearest = candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    nearest.map_or(String::new(), |nearest| format!("; did you mean `{}`?", nearest.as_ref()))
+    nearest
+        .filter(|nearest| likeness(nearest) > 0.7)
+        .map_or(String::new(), |nearest| format!("; did you mean `{}`?", nearest.as_ref()))
 }
 
 /// serde's message with the nearest valid name added, and without the value, which may be a secret.
@@ -15,13 +17,15 @@ pub fn explain_serde(message: &str) -> String {
     let quoted = found.split('`').nth(1).unwrap_or_default();
     let nearest = || did_you_mean(quoted, expected.split('`').skip(1).step_by(2));
     if found.starts_with("unknown field") {
-        format!("unknown key `{}`{}", quoted.escape_debug(), nearest())
+        let hint = Some(nearest())
+            .filter(|hint| !hint.is_empty())
+            .unwrap_or(format!("; expected {expected}"));
+        format!("unknown key `{}`{hint}", quoted.escape_debug())
     } else if found.starts_with("unknown variant") {
         format!("expected {expected}{}", nearest())
     } else if found.starts_with("invalid type") || found.starts_with("invalid value") {
         let plain = match expected {
             "u32" | "i64" => "a whole number",
-            "a nonzero u16" => "a whole number from 1 to 65535",
             "a sequence" => "a list",
             table if table == "a map" || table.starts_with("struct ") => "a table",
             other => other,

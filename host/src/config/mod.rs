@@ -1,6 +1,7 @@
 //! `berth.toml`: its keys, their defaults, and what is refused.
 
 mod context;
+mod database;
 mod document;
 mod hints;
 mod kafka;
@@ -12,7 +13,6 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use berth_core::names;
@@ -22,10 +22,10 @@ use serde::Deserialize;
 use toml::Spanned;
 
 pub use context::{ContextSettings, OnExhausted, OnPoison};
+pub use database::{DatabaseSettings, DatabaseUrl, PostgresUrl, TlsMode};
 use document::Document;
 pub use hints::{did_you_mean, explain_serde};
 pub use kafka::{Brokers, KafkaSettings, Property, TopicSettings};
-pub use values::DatabaseUrl;
 
 const DEFAULT_FILE: &str = "berth.toml";
 
@@ -39,14 +39,18 @@ pub struct Source {
     pub plugins: Option<PathBuf>,
     /// `berth dev` shows full errors in every context.
     pub reveal_errors: bool,
+    /// Its throw-away database also stands in for the contexts' own, which may be production's.
+    pub is_only_database: bool,
 }
 
 #[derive(Clone)]
 pub struct Settings {
     pub plugins: PathBuf,
+    /// A host that only relays needs no plugins folder, unless one is named.
+    pub plugins_are_optional: bool,
     pub kafka: KafkaSettings,
     pub topics: TopicSettings,
-    pub routes: Routes,
+    pub routes: Arc<Routes>,
     pub database: DatabaseSettings,
     pub admin: AdminSettings,
     defaults: ContextSettings,
@@ -66,20 +70,6 @@ struct File {
     admin: AdminSettings,
     defaults: ContextSettings,
     contexts: BTreeMap<String, ContextSettings>,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct DatabaseSettings {
-    pub url: Option<DatabaseUrl>,
-    #[serde(deserialize_with = "values::positive_duration")]
-    pub inbox_retention: Duration,
-}
-
-impl Default for DatabaseSettings {
-    fn default() -> Self {
-        Self { url: None, inbox_retention: Duration::from_secs(30 * 24 * 3600) }
-    }
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -138,15 +128,20 @@ impl Source {
 
         file.kafka.locate_properties(&document);
         file.kafka.brokers = self.brokers.clone().or(file.kafka.brokers);
+        file.database.url.iter_mut().for_each(|url| url.resolve_in(self.folder()));
         file.database.url = self.database.clone().or(file.database.url);
         for context in file.contexts.values_mut().chain([&mut file.defaults]) {
             context.reveal_errors |= self.reveal_errors;
+            context.database.take_if(|_| self.is_only_database);
+            context.database.iter_mut().for_each(|url| url.resolve_in(self.folder()));
         }
         check_groups(&document, &file)?;
+        let plugins_are_optional = file.plugins.is_none() && self.plugins.is_none();
         let plugins = self.folder().join(file.plugins.unwrap_or("plugins".into()));
         Ok(Settings {
             plugins: self.plugins.clone().unwrap_or(plugins),
-            routes: routes(&document, &file.topics.prefix, file.routes)?,
+            plugins_are_optional,
+            routes: Arc::new(routes(&document, &file.topics.prefix, file.routes)?),
             kafka: file.kafka,
             topics: file.topics,
             database: file.database,
@@ -163,6 +158,9 @@ impl Source {
 pub struct Identity {
     pub name: String,
     pub group: String,
+    /// Its own, or else the host's.
+    pub database: Option<DatabaseUrl>,
+    pub routes: Arc<Routes>,
     pub settings: ContextSettings,
 }
 
@@ -172,6 +170,8 @@ impl Settings {
         Arc::new(Identity {
             name: name.to_owned(),
             group: settings.group(name).to_owned(),
+            database: settings.database.clone().or(self.database.url.clone()),
+            routes: self.routes.clone(),
             settings,
         })
     }
@@ -189,19 +189,22 @@ impl Settings {
         self.contexts.keys().map(String::as_str)
     }
 
-    /// Keys that are set, and that need the store or outgoing HTTP, which berth does not have.
-    pub fn without_effect(&self) -> Vec<&'static str> {
-        let any = |is_set: fn(&ContextSettings) -> bool| {
-            self.contexts.values().chain([&self.defaults]).any(is_set)
-        };
-        let keys = [
-            ("database", self.database.url.is_some() || any(|context| context.database.is_some())),
-            ("inbox", any(|context| context.inbox == Some(true))),
-            ("batch", any(|context| context.batch.is_some())),
-            ("sql", any(|context| context.sql)),
-            ("http", any(|context| !context.http.is_empty())),
-        ];
-        keys.into_iter().filter_map(|(key, is_set)| is_set.then_some(key)).collect()
+    /// Every database that the settings name, once.
+    pub fn databases(&self) -> Vec<&DatabaseUrl> {
+        let own = self.all_contexts().filter_map(|context| context.database.as_ref());
+        let mut distinct = Vec::new();
+        for url in self.database.url.iter().chain(own) {
+            distinct.extend((!distinct.contains(&url)).then_some(url));
+        }
+        distinct
+    }
+
+    pub fn grants_http(&self) -> bool {
+        self.all_contexts().any(|context| !context.http.is_empty())
+    }
+
+    fn all_contexts(&self) -> impl Iterator<Item = &ContextSettings> {
+        self.contexts.values().chain([&self.defaults])
     }
 
     /// These settings with what `edited` may change live, and the sections that need a restart.

@@ -52,6 +52,7 @@ fn a_mistake_names_its_place_and_cause_and_never_its_value() {
             "2:12: expected `partition` or `key`; did you mean `key`?",
         ),
         ("[defaults]\ntimeout = 30", "2:11: expected a duration"),
+        ("[defaults]\ntimeout = \"5M\"", "2:11: expected a duration"),
         ("[defaults]\nconcurrency = 0", "2:15: expected a whole number from 1 to 1024"),
         ("[defaults]\nretry = { factor = nan }", "2:20: expected a number"),
         ("[defaults]\nmemory = \"256\"", "2:10: expected a size"),
@@ -60,6 +61,11 @@ fn a_mistake_names_its_place_and_cause_and_never_its_value() {
         ("[contexts.a]\ngroup = \"b\"\n[contexts.b]", "2:9: the context \"b\" has this group too"),
         ("[kafka.properties]\n\"sasl.password\" = hunter2", "berth.toml:2:19: "),
         ("[kafka]\nbrokers = \"me:hunter2@kafka:9092\"", "2:11: brokers are host:port pairs"),
+        ("[database]\nurl = \"postgres://me:1/hunter2@db/x\"", "2:7: expected postgres://"),
+        (
+            "[database]\nurl = \"postgres://me:hunter2@db?sslmod=require\"",
+            "did you mean `sslmode`?",
+        ),
         ("[database]\nurl = \"mysql://me:hunter2@db\"", "2:7: a database URL starts with"),
         (
             "plugins = \"${CARGO_PKG_NAM}\"",

@@ -1,7 +1,6 @@
 //! The kinds of value that settings take. No message here repeats the value: it may be a secret.
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::str::FromStr;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -12,8 +11,11 @@ use serde::de::{Deserializer, Error};
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 pub fn duration<'de, D: Deserializer<'de>>(value: D) -> Result<Duration, D::Error> {
-    let parsed =
-        String::deserialize(value).ok().and_then(|text| humantime::parse_duration(&text).ok());
+    // humantime reads "5M" as five months.
+    let parsed = String::deserialize(value)
+        .ok()
+        .filter(|text| !text.contains('M'))
+        .and_then(|text| humantime::parse_duration(&text).ok());
     parsed.filter(|duration| *duration <= MAX_DURATION).ok_or_else(|| {
         Error::custom("expected a duration such as \"200ms\", \"5s\", \"1h\" or \"30d\"")
     })
@@ -87,29 +89,5 @@ impl TryFrom<toml::Value> for OneOrMany {
             .filter(|items| !items.is_empty())
             .map(Self)
             .ok_or("expected a string or a list of strings")
-    }
-}
-
-/// May hold a password, so there is no `Debug` or `Display`.
-#[derive(Clone, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct DatabaseUrl(String);
-
-impl FromStr for DatabaseUrl {
-    type Err = &'static str;
-
-    fn from_str(url: &str) -> Result<Self, Self::Err> {
-        match url.split_once(':') {
-            Some(("postgres" | "postgresql" | "sqlite", _)) => Ok(Self(url.to_owned())),
-            _ => Err("a database URL starts with postgres:// or sqlite:"),
-        }
-    }
-}
-
-impl TryFrom<String> for DatabaseUrl {
-    type Error = &'static str;
-
-    fn try_from(url: String) -> Result<Self, Self::Error> {
-        url.parse()
     }
 }

@@ -1,22 +1,27 @@
-//! One turn of one record: decode it, and call the handlers that are due.
+//! The calls of one job's handlers, and the transactions that they run in.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use berth_core::dead_letter;
 use berth_core::envelope::Envelope;
-use berth_core::record::{Received, TopicPartition};
+use berth_core::failure::Failure;
+use berth_core::record::TopicPartition;
 use berth_core::retry::Attempts;
 use tracing::debug;
 
 use super::failures::Failures;
-use super::progress::{HandlerProgress, Pending, Progress};
+use super::progress::HandlerProgress;
+use super::turn::{Reading, Turn};
 use crate::kafka::Producer;
 use crate::plugins::Plan;
+use crate::store::{ContextStore, Fault, FaultCause, Marks, SqlError, Transaction};
 use crate::wasm::{Call, Lease};
 
 pub enum Verdict {
     Handled,
+    /// Every handler that wants it has its mark already.
+    Duplicate,
     Skipped,
     Dead,
     RetryAt(Instant),
@@ -24,114 +29,209 @@ pub enum Verdict {
     Halt,
 }
 
+/// What became of one handler's call. It counts only once its transaction has ended.
+pub enum Called {
+    Succeeded,
+    Duplicate,
+    Failed(Attempts, Box<Failure>),
+    /// In a transaction of its own, which the database refused.
+    Refused(Attempts, SqlError),
+    /// Another host marked the event first.
+    Raced(Attempts),
+}
+
 /// Delivers the records of one partition under one plan.
 pub struct Courier<'a> {
     plan: &'a Plan,
+    store: &'a Arc<ContextStore>,
     failures: Failures<'a>,
-    /// A reload dropped the topic, and the partition has yet to be revoked.
-    is_leaving: bool,
     leases: Vec<Lease<'a>>,
-    /// Indexes into `leases` that succeeded in this turn. Kept here, so that success allocates nothing.
-    succeeded: Vec<usize>,
+    /// With the guest during a call, and gone with it if the call is abandoned.
+    transaction: Option<Box<Transaction>>,
+    marks: Marks,
+    /// Of the latest turn, by index into `leases`. Kept here, so that success allocates nothing.
+    calls: Vec<(usize, Called)>,
 }
 
 impl<'a> Courier<'a> {
-    pub fn new(plan: &'a Plan, from: &'a Arc<TopicPartition>, producer: &'a Arc<Producer>) -> Self {
+    pub fn new(
+        plan: &'a Plan,
+        store: &'a Arc<ContextStore>,
+        from: &'a Arc<TopicPartition>,
+        producer: &'a Arc<Producer>,
+    ) -> Self {
         let leases = plan.handlers().map(|handler| handler.lease(&plan.context, from)).collect();
+        let failures = Failures { plan, store, from, producer };
         Self {
             plan,
-            failures: Failures { plan, from, producer },
-            is_leaving: !plan.has_topic(&from.topic),
+            store,
+            failures,
             leases,
-            succeeded: Vec::new(),
+            transaction: None,
+            marks: Marks::default(),
+            calls: Vec::new(),
         }
     }
 
-    pub async fn deliver(&mut self, Pending { received, progress }: &mut Pending) -> Verdict {
-        if self.is_leaving {
-            // Not skipped: if the reload is rolled back, the topic goes on from here.
-            return Verdict::Hold;
-        }
-        let context = &self.plan.context;
-        if dead_letter::replay_target(&received.record)
-            .is_some_and(|group| group != context.group.as_bytes())
-        {
-            return Verdict::Skipped;
-        }
-        let envelope = match Envelope::decode(&received.record) {
-            Ok(envelope) => envelope,
-            Err(cause) => {
-                return Box::pin(self.failures.poison(
-                    received,
-                    progress.get_or_insert_default(),
-                    cause,
-                ))
-                .await;
+    pub async fn read_marks(&mut self, turns: &VecDeque<Turn<'a>>) -> Result<(), SqlError> {
+        if self.plan.context.settings.inbox {
+            let ids = Vec::from_iter(turns.iter().filter_map(|turn| Some(&*turn.envelope()?.id)));
+            if !ids.is_empty() {
+                self.marks = self.store.read_marks(&ids).await?;
             }
-        };
-        if let Some(missing) = self.plan.missing_handler(&envelope.event_type) {
-            return self.failures.hold(received, progress.get_or_insert_default(), missing);
         }
-
-        self.call_handlers(&envelope, received, progress).await;
-        let Some(progress) = progress else {
-            return if self.succeeded.is_empty() { Verdict::Skipped } else { Verdict::Handled };
-        };
-        for index in &self.succeeded {
-            progress
-                .handlers
-                .insert(self.leases[*index].handler.name.clone(), HandlerProgress::Succeeded);
-        }
-        Box::pin(self.failures.conclude(&envelope, received, progress)).await
+        Ok(())
     }
 
-    /// Each handler that wants the event is called, also after another has failed.
-    async fn call_handlers(
+    pub fn has_uncommitted(&self) -> bool {
+        self.transaction.as_ref().is_some_and(|transaction| !transaction.is_empty())
+    }
+
+    /// Whether the transaction should end here: it is full, or a call of the latest turn failed.
+    pub fn must_commit(&self) -> bool {
+        !self.all_went_well()
+            || self.transaction.as_ref().is_some_and(|transaction| transaction.is_full())
+    }
+
+    pub async fn commit(&mut self) -> Result<(), Fault> {
+        self.transaction().commit().await
+    }
+
+    pub async fn roll_back(&mut self) {
+        self.transaction().roll_back().await;
+    }
+
+    /// Calls each handler that is due, also after another has failed.
+    ///
+    /// `place` is the record's number in a shared transaction, which stays open. With none, each
+    /// call has a transaction of its own, and there is no fault.
+    pub async fn call_handlers(
         &mut self,
-        envelope: &Envelope<'_>,
-        received: &Arc<Received>,
-        progress: &mut Option<Box<Progress>>,
-    ) {
-        let policy = self.plan.context.settings.retry_policy();
-        self.succeeded.clear();
+        turn: &Turn<'a>,
+        place: Option<usize>,
+    ) -> Result<(), Fault> {
+        self.calls.clear();
+        let Some(envelope) = turn.envelope() else { return Ok(()) };
         for index in 0..self.leases.len() {
             let handler = self.leases[index].handler;
-            let attempts =
-                match progress.as_ref().and_then(|progress| progress.handlers.get(&handler.name)) {
-                    _ if !handler.wants(&envelope.event_type) => continue,
-                    None => Attempts::default(),
-                    Some(HandlerProgress::Retrying { attempts, due }) if *due <= Instant::now() => {
-                        *attempts
-                    }
-                    Some(_) => continue,
-                };
-            let attempt = attempts.current();
-            let call = Call {
-                envelope,
-                received,
-                attempt,
-                on_fresh_instance: attempt > 1 && attempts.is_last(&policy),
-            };
-            match self.leases[index].call(call).await {
-                Ok(()) => {
-                    debug!(
-                        context = self.plan.context.name,
-                        handler = handler.name,
-                        event = envelope.id_for_logs(),
-                        attempt,
-                        "handled"
-                    );
-                    self.succeeded.push(index);
+            let attempts = match turn
+                .progress
+                .as_ref()
+                .and_then(|progress| progress.handlers.get(&handler.name))
+            {
+                _ if !handler.wants(&envelope.event_type) => continue,
+                None => Attempts::default(),
+                Some(HandlerProgress::Retrying { attempts, due }) if *due <= Instant::now() => {
+                    *attempts
                 }
-                Err(failure) => self.failures.note_failure(
-                    handler,
-                    attempts,
-                    &failure,
-                    envelope,
-                    received,
-                    progress.get_or_insert_default(),
-                ),
+                Some(_) => continue,
+            };
+            let called = if self.marks.contains(&handler.name, &envelope.id) {
+                Called::Duplicate
+            } else {
+                self.call(index, attempts, turn, envelope, place).await?
+            };
+            if self.plan.context.settings.inbox && matches!(called, Called::Succeeded) {
+                // For a second copy further on in this job. A rollback ends the job.
+                self.marks.insert(&handler.name, &envelope.id);
+            }
+            self.calls.push((index, called));
+        }
+        Ok(())
+    }
+
+    async fn call(
+        &mut self,
+        index: usize,
+        attempts: Attempts,
+        turn: &Turn<'a>,
+        envelope: &Envelope<'_>,
+        place: Option<usize>,
+    ) -> Result<Called, Fault> {
+        let (context, handler, attempt) =
+            (&self.plan.context, self.leases[index].handler, attempts.current());
+        let transaction = self.transaction();
+        transaction.is_shared = place.is_some();
+        transaction.begin_call(
+            place.unwrap_or(0),
+            context.settings.inbox.then_some((&handler.name, &envelope.id)),
+        );
+        let on_fresh_instance = attempt > 1 && attempts.is_last(&context.settings.retry_policy());
+        let call = Call { envelope, received: turn.received, attempt, on_fresh_instance };
+        let result = self.leases[index].call(call, &mut self.transaction).await;
+        debug!(
+            context = context.name,
+            handler = handler.name,
+            event = envelope.id_for_logs(),
+            attempt,
+            succeeded = result.is_ok(),
+            "called"
+        );
+
+        let transaction = self.transaction();
+        let mut fault = transaction.take_fault();
+        if place.is_some() {
+            return match (fault, result) {
+                (Some(fault), _) => Err(fault),
+                (None, Ok(())) => Ok(Called::Succeeded),
+                (None, Err(failure)) if transaction.undo_call() => {
+                    Ok(Called::Failed(attempts, failure))
+                }
+                (None, Err(_)) => Err(Fault { event: place, cause: FaultCause::Unshareable }),
+            };
+        }
+        if fault.is_some() || result.is_err() {
+            Box::pin(transaction.roll_back()).await;
+        } else if !transaction.is_empty() {
+            fault = Box::pin(transaction.commit()).await.err();
+        }
+        Ok(match (fault.map(|fault| fault.cause), result) {
+            (Some(FaultCause::Sql(error)), _) => Called::Refused(attempts, error),
+            (Some(_), _) => Called::Raced(attempts),
+            (None, Err(failure)) => Called::Failed(attempts, failure),
+            (None, Ok(())) => Called::Succeeded,
+        })
+    }
+
+    /// The verdict on a record whose calls all went well, which holds if their transaction commits.
+    pub fn plain_verdict(&self, turn: &Turn<'a>) -> Option<Verdict> {
+        (!turn.is_troubled() && self.all_went_well()).then(|| match self.calls[..] {
+            [] => Verdict::Skipped,
+            _ if self.calls.iter().all(|(_, called)| matches!(called, Called::Duplicate)) => {
+                Verdict::Duplicate
+            }
+            _ => Verdict::Handled,
+        })
+    }
+
+    /// The verdict on any other record. Nothing may be uncommitted.
+    pub async fn conclude(&mut self, turn: &mut Turn<'a>) -> Verdict {
+        let (failures, received, progress) =
+            (&self.failures, turn.received, turn.progress.get_or_insert_default());
+        match &turn.reading {
+            Reading::Unwanted => Verdict::Skipped,
+            // Not skipped: if the reload is rolled back, the topic goes on from here.
+            Reading::Leaving => Verdict::Hold,
+            Reading::Missing(handler) => failures.hold(received, progress, handler),
+            Reading::Poison(cause) => failures.poison(received, progress, cause).await,
+            Reading::Event(envelope) => {
+                for (index, called) in self.calls.drain(..) {
+                    failures
+                        .note(self.leases[index].handler, called, envelope, received, progress)
+                        .await;
+                }
+                failures.conclude(envelope, received, progress).await
             }
         }
+    }
+
+    fn all_went_well(&self) -> bool {
+        self.calls.iter().all(|(_, called)| matches!(called, Called::Succeeded | Called::Duplicate))
+    }
+
+    fn transaction(&mut self) -> &mut Transaction {
+        self.transaction.get_or_insert_with(|| {
+            Box::new(Transaction::new(self.store, self.plan.context.settings.timeout))
+        })
     }
 }

@@ -10,12 +10,13 @@ use berth_core::record::{Received, TopicPartition};
 use berth_core::retry::{self, Attempts};
 use tracing::{error, warn};
 
-use super::delivery::Verdict;
+use super::delivery::{Called, Verdict};
 use super::progress::{HandlerProgress, Progress, StuckState};
 use crate::config::{OnExhausted, OnPoison};
 use crate::dead_letters;
 use crate::kafka::Producer;
 use crate::plugins::Plan;
+use crate::store::{ContextStore, ErrorClass, SqlError};
 use crate::wasm::Handler;
 
 /// How long a job waits for a dead letter before it frees its permit for other records.
@@ -23,12 +24,85 @@ const BURIAL_PATIENCE: Duration = Duration::from_millis(250);
 
 pub struct Failures<'a> {
     pub plan: &'a Plan,
+    pub store: &'a ContextStore,
     pub from: &'a TopicPartition,
     pub producer: &'a Arc<Producer>,
 }
 
 impl Failures<'_> {
-    pub fn note_failure(
+    /// Enters one handler's call into the record's progress.
+    pub async fn note(
+        &self,
+        handler: &Handler,
+        called: Called,
+        envelope: &Envelope<'_>,
+        received: &Received,
+        progress: &mut Progress,
+    ) {
+        let next = match called {
+            Called::Succeeded | Called::Duplicate => HandlerProgress::Succeeded,
+            Called::Raced(attempts) => HandlerProgress::Retrying { attempts, due: Instant::now() },
+            Called::Failed(attempts, failure) => {
+                self.after_failure(handler, attempts, &failure, envelope, received, progress)
+            }
+            Called::Refused(mut attempts, error) => {
+                let code = Code::from_sql_state(&error.state);
+                match self.excuse(&mut attempts, &error, progress).await {
+                    Some(delay) => {
+                        warn!(
+                            context = self.plan.context.name,
+                            handler = handler.name,
+                            event = envelope.id_for_logs(),
+                            %code,
+                            "the database was in the way; next try in {delay:.0?}, with no attempt spent"
+                        );
+                        progress.set_stuck(
+                            StuckState::Waiting,
+                            code,
+                            Some(&handler.name),
+                            Some(attempts.current()),
+                        );
+                        HandlerProgress::Retrying { attempts, due: Instant::now() + delay }
+                    }
+                    None => {
+                        let failure = Failure::new(FailureKind::Retry, code, error.message);
+                        self.after_failure(
+                            handler, attempts, &failure, envelope, received, progress,
+                        )
+                    }
+                }
+            }
+        };
+        progress.handlers.insert(handler.name.clone(), next);
+    }
+
+    /// The delay before a try that costs no attempt, if the error is not the event's fault.
+    async fn excuse(
+        &self,
+        attempts: &mut Attempts,
+        error: &SqlError,
+        progress: &mut Progress,
+    ) -> Option<Duration> {
+        let (commits, now) = (self.store.commits(), Instant::now());
+        let others_committed =
+            progress.commits_seen.replace(commits).is_some_and(|seen| seen < commits);
+        let others_were_served = match error.class() {
+            ErrorClass::Statement => return None,
+            _ if error.is_connect => false,
+            // An event may end its own connection, with no neighbour to show it.
+            ErrorClass::Disconnected => self.store.answers().await,
+            // A table that is locked for a while stops every event alike.
+            ErrorClass::Conflict => {
+                others_committed
+                    || attempts.faulting_for(now)
+                        > self.plan.context.settings.retry_policy().max_wait
+            }
+            ErrorClass::Unable => others_committed,
+        };
+        attempts.handle_fault(others_were_served, now)
+    }
+
+    fn after_failure(
         &self,
         handler: &Handler,
         mut attempts: Attempts,
@@ -36,7 +110,7 @@ impl Failures<'_> {
         envelope: &Envelope<'_>,
         received: &Received,
         progress: &mut Progress,
-    ) {
+    ) -> HandlerProgress {
         let (settings, now, attempt) =
             (&self.plan.context.settings, Instant::now(), attempts.current());
         let last = || LastAttempt {
@@ -79,7 +153,7 @@ impl Failures<'_> {
             backtrace = failure.backtrace.as_deref().filter(|_| attempt == 1 || matches!(next, HandlerProgress::Failed(_))),
             "{outlook}"
         );
-        progress.handlers.insert(handler.name.clone(), next);
+        next
     }
 
     /// For a record with a history: it waits while any handler has a try left.
@@ -124,13 +198,11 @@ impl Failures<'_> {
         &self,
         received: &Received,
         progress: &mut Progress,
-        cause: Poison,
+        cause: &Poison,
     ) -> Verdict {
         match self.plan.context.settings.on_poison {
-            OnPoison::DeadLetter => {
-                self.bury(received, progress, &Death::Poison, Err(&cause)).await
-            }
-            OnPoison::Halt => self.halt(received, progress, &Death::Poison, Some(&cause)),
+            OnPoison::DeadLetter => self.bury(received, progress, &Death::Poison, Err(cause)).await,
+            OnPoison::Halt => self.halt(received, progress, &Death::Poison, Some(cause)),
             OnPoison::Skip => {
                 warn!(context = self.plan.context.name, source = self.source(received), code = %Code::POISON_MESSAGE, cause = cause.to_string(), "skipped");
                 Verdict::Skipped
@@ -138,14 +210,14 @@ impl Failures<'_> {
         }
     }
 
-    pub fn hold(&self, received: &Received, progress: &mut Progress, missing: &Handler) -> Verdict {
+    pub fn hold(&self, received: &Received, progress: &mut Progress, missing: &str) -> Verdict {
         warn!(
             context = self.plan.context.name,
-            handler = missing.name,
+            handler = missing,
             source = self.source(received),
-            "held, because its handler is gone"
+            "held, because its handler is not here"
         );
-        progress.set_stuck(StuckState::Held, Code::HANDLER_MISSING, Some(&missing.name), None);
+        progress.set_stuck(StuckState::Held, Code::HANDLER_MISSING, Some(missing), None);
         Verdict::Hold
     }
 

@@ -4,11 +4,13 @@
 mod delivery;
 mod failures;
 mod job;
+mod ledger;
 mod progress;
 mod readiness;
 mod rebalance;
 mod session;
 mod status;
+mod turn;
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -46,7 +48,7 @@ pub async fn run(
         let plan = tokio::select! {
             biased;
             _ = stopped(&mut stop) => return,
-            Ok(plan) = plans.wait_for(|plan| !plan.is_blocked() && !plan.topics().is_empty()) => plan.clone(),
+            Ok(plan) = plans.wait_for(|plan| plan.store().is_some() && plan.handlers().next().is_some()) => plan.clone(),
         };
         let started = Instant::now();
         let Err(error) = run_session(&producer, &plan, &plans, &status, &mut stop).await else {
@@ -114,7 +116,11 @@ async fn keep_subscribed(
     loop {
         let plan = plans.borrow_and_update().clone();
         let (context, topics) = (&plan.context.name, plan.topics());
-        if topics != subscribed && !plan.is_blocked() && plan.context.group == group {
+        if topics != subscribed
+            && !topics.is_empty()
+            && plan.store().is_some()
+            && plan.context.group == group
+        {
             if let Err(error) = ensure_topics(producer, context, group, &topics - &subscribed).await
             {
                 warn!(context, error = format!("{error:#}"), "cannot subscribe yet");

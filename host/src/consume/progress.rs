@@ -15,7 +15,7 @@ use crate::dead_letters::Burial;
 /// A record that has not settled.
 pub struct Pending {
     pub received: Arc<Received>,
-    /// None for nearly every record: nothing has gone wrong with it.
+    /// None for nearly every record: nothing has gone wrong with it, and it may share a transaction.
     pub progress: Option<Box<Progress>>,
 }
 
@@ -36,6 +36,8 @@ pub struct Progress {
     /// Its dead letter, while that is on its way.
     pub burial: Option<Burial>,
     pub failed_burials: u32,
+    /// How many transactions the context had committed at this record's last database fault.
+    pub commits_seen: Option<u64>,
 }
 
 pub enum HandlerProgress {

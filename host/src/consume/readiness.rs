@@ -30,7 +30,7 @@ impl Readiness {
 impl Session {
     pub fn is_ready(&self) -> bool {
         self.stop_deadline.is_none()
-            && !self.plan.is_blocked()
+            && self.plan.store().is_some()
             && self.subscribed == self.plan.topics()
             && self.subscribed.is_subset(&self.readiness.anchored)
     }

@@ -11,7 +11,8 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 
-use super::job::{Runner, Tally};
+use super::job::Runner;
+use super::ledger::Tally;
 use super::progress::Pending;
 use super::readiness::Readiness;
 use super::rebalance::Step;
@@ -31,6 +32,8 @@ pub(super) enum Event {
     Wake,
     Plan(Arc<Plan>),
     Subscribe(BTreeSet<String>),
+    /// The client has heard of these topics.
+    Introduced(BTreeSet<String>),
     Report {
         report: Report<Pending>,
         tally: Tally,
@@ -61,6 +64,7 @@ pub(super) struct Session {
     pub assignments: BTreeMap<AssignmentId, Assignment>,
     pub ids: HashMap<String, BTreeMap<i32, AssignmentId>>,
     pub subscribed: BTreeSet<String>,
+    wanted: BTreeSet<String>,
     pub readiness: Readiness,
     pub step: Option<Step>,
     pub is_committing: bool,
@@ -90,6 +94,7 @@ impl Session {
             assignments: BTreeMap::new(),
             ids: HashMap::new(),
             subscribed: BTreeSet::new(),
+            wanted: BTreeSet::new(),
             readiness: Readiness::default(),
             step: None,
             is_committing: false,
@@ -155,7 +160,9 @@ impl Session {
                 self.scheduler.handle_release();
                 self.plan = plan;
             }
-            Event::Subscribe(topics) => {
+            Event::Subscribe(topics) => self.introduce(topics),
+            Event::Introduced(topics) if topics != self.wanted => {}
+            Event::Introduced(topics) => {
                 self.consumer.subscribe(&topics)?;
                 if !topics.is_subset(&self.subscribed) {
                     self.readiness.reset();
@@ -185,6 +192,18 @@ impl Session {
         Ok(())
     }
 
+    /// If a subscription names a topic that is new to the client, it takes the partitions of a
+    /// dropped topic for lost, and they get no last commit.
+    fn introduce(&mut self, topics: BTreeSet<String>) {
+        let (offsets, events, added) =
+            (self.consumer.offsets(), self.events.clone(), &topics - &self.subscribed);
+        self.wanted.clone_from(&topics);
+        self.tokio.spawn_blocking(move || {
+            let _ = added.iter().try_for_each(|topic| offsets.partitions(topic).map(drop));
+            drop(events.send(Event::Introduced(topics)));
+        });
+    }
+
     /// Returns whether the consumer may have more.
     fn fetch(&mut self) -> Result<bool> {
         for _ in 0..FETCH_BATCH {
@@ -209,12 +228,13 @@ impl Session {
     }
 
     fn start_jobs(&mut self) {
-        while !self.plan.is_blocked()
+        while let Some(store) = self.plan.store()
             && self.stop_deadline.is_none()
             && let Some(job) = self.scheduler.poll_job()
         {
             let runner = Runner {
                 plan: self.plan.clone(),
+                store: store.clone(),
                 assignment: self.assignments[&job.assignment].clone(),
                 producer: self.producer.clone(),
                 events: self.events.clone(),
@@ -271,10 +291,11 @@ impl Session {
 
     fn close(self) {
         self.assignments.values().for_each(|assignment| assignment.fence.cancel());
-        let (context, Tally { handled, skipped, dead }) = (&self.plan.context.name, self.tally);
+        let (context, Tally { handled, duplicate, skipped, dead }) =
+            (&self.plan.context.name, self.tally);
         if !self.consumer.close(Instant::now() + LAST_REQUEST_TIMEOUT) {
             warn!(context, "could not leave the group; its session will time out");
         }
-        info!(context, handled, skipped, dead, "stopped");
+        info!(context, handled, duplicate, skipped, dead, "stopped");
     }
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::oneshot;
 
-use super::job::Tally;
+use super::ledger::Tally;
 use super::progress::Stuck;
 use super::session::{Event, Session};
 

@@ -9,6 +9,7 @@ use berth_core::pattern::TypePattern;
 use berth_core::record::{Received, TopicPartition};
 use berth_core::replay::Cursor;
 use berth_core::{dead_letter, names};
+use tokio_util::sync::CancellationToken;
 
 use crate::kafka::{Acknowledgement, Committed, Consumer, End, Producer, Rebalance, Role};
 
@@ -26,6 +27,7 @@ pub struct Request {
     pub limit: Option<u64>,
     /// A dead letter older than this ends the replay.
     pub max_age: Option<Duration>,
+    pub interrupted: CancellationToken,
 }
 
 struct Partition {
@@ -110,6 +112,10 @@ impl<'a> Replay<'a> {
             ensure!(
                 last_heard.elapsed() < MAX_SILENCE,
                 "the brokers sent nothing for {MAX_SILENCE:?}"
+            );
+            ensure!(
+                !self.request.interrupted.is_cancelled(),
+                "interrupted; the next replay goes on from here"
             );
             let polled = consumer.poll(POLL)?.map(|fetched| {
                 (

@@ -1,6 +1,8 @@
 //! What librdkafka reports by itself, as berth's log.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rdkafka::ClientContext;
@@ -8,11 +10,17 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tracing::{debug, error, warn};
 
+/// A fault that lasts is logged again this often, not at every try.
+const REMINDER: Duration = Duration::from_secs(30);
+
 #[derive(Clone, Default)]
 pub struct ClientLog {
     group: Option<String>,
     /// The latest failure to connect, until a request succeeds.
     connection_fault: Arc<Mutex<Option<String>>>,
+    /// librdkafka takes a closed connection for routine, though it is all that a wrong protocol shows.
+    last_disconnect: Arc<Mutex<String>>,
+    logged_at: Arc<Mutex<HashMap<i32, Instant>>>,
 }
 
 impl ClientLog {
@@ -24,6 +32,13 @@ impl ClientLog {
         self.connection_fault.lock().clone()
     }
 
+    fn is_news(&self, code: RDKafkaErrorCode) -> bool {
+        let mut logged_at = self.logged_at.lock();
+        logged_at.retain(|_, time| time.elapsed() < REMINDER);
+        !logged_at.contains_key(&(code as i32))
+            && logged_at.insert(code as i32, Instant::now()).is_none()
+    }
+
     pub fn clear_connection_fault(&self) {
         *self.connection_fault.lock() = None;
     }
@@ -33,6 +48,13 @@ impl ClientContext for ClientLog {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, detail: &str) {
         let group = self.group.as_deref();
         let is_serious = level as i32 <= RDKafkaLogLevel::Warning as i32;
+        if facility == "FAIL" {
+            detail
+                .rsplit("]: ")
+                .next()
+                .unwrap_or(detail)
+                .clone_into(&mut self.last_disconnect.lock());
+        }
         match facility {
             "OFFSET" if is_serious && detail.contains("offset reset") => error!(
                 group,
@@ -51,9 +73,14 @@ impl ClientContext for ClientLog {
         let group = self.group.as_deref();
         match error.rdkafka_error_code().unwrap_or(Unknown) {
             AllBrokersDown => {
-                self.connection_fault.lock().get_or_insert_with(|| detail.to_owned());
+                self.connection_fault.lock().get_or_insert_with(|| {
+                    format!(
+                        "{detail}; check the address and `security.protocol` ({})",
+                        self.last_disconnect.lock()
+                    )
+                });
             }
-            InconsistentGroupProtocol => error!(
+            InconsistentGroupProtocol if self.is_news(InconsistentGroupProtocol) => error!(
                 group,
                 "the group's other members use another assignor; to join eager ones, set \"partition.assignment.strategy\" = \"range\" under [kafka.consumer]"
             ),
@@ -61,7 +88,9 @@ impl ClientContext for ClientLog {
                 if matches!(code, BrokerTransportFailure | Resolve | Authentication | SSL) {
                     *self.connection_fault.lock() = Some(detail.to_owned());
                 }
-                warn!(group, ?code, detail, "Kafka client");
+                if self.is_news(code) {
+                    warn!(group, ?code, detail, "Kafka client");
+                }
             }
         }
     }

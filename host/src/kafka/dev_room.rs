@@ -31,6 +31,11 @@ impl DevRoom {
         record: &Record,
     ) -> Result<(), PublishError> {
         let needed = footprint(record);
+        if needed > UNREAD_LIMIT_BYTES {
+            return Err(PublishError::too_large(
+                "the in-process broker takes records of up to 3 MB",
+            ));
+        }
         let deadline = Instant::now() + producer.cluster.settings.publish_timeout;
         loop {
             {
@@ -45,7 +50,7 @@ impl DevRoom {
                     return Ok(());
                 }
             }
-            if needed > UNREAD_LIMIT_BYTES || Instant::now() >= deadline {
+            if Instant::now() >= deadline {
                 return Err(PublishError::not_acknowledged(format!(
                     "the in-process broker keeps 3 MB of unread records per partition, and {topic} has no room; \
                      let them be consumed or replayed, or run `berth dev --brokers`"

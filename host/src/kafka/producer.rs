@@ -33,16 +33,26 @@ pub struct Producer {
 #[error("{code}: {cause}")]
 pub struct PublishError {
     pub code: Code,
+    /// The record, or the batch that it was in, passed its topic's limit.
+    pub is_too_large: bool,
     cause: String,
 }
 
 impl PublishError {
     pub fn closed() -> Self {
-        Self { code: Code::EVENT_BUS_CLOSED, cause: "the producer closed first".to_owned() }
+        Self::new(Code::EVENT_BUS_CLOSED, "the producer closed first")
     }
 
     pub(super) fn not_acknowledged(cause: impl ToString) -> Self {
-        Self { code: Code::PUBLISH_NOT_ACKNOWLEDGED, cause: cause.to_string() }
+        Self::new(Code::PUBLISH_NOT_ACKNOWLEDGED, cause)
+    }
+
+    pub(super) fn too_large(cause: impl ToString) -> Self {
+        Self { is_too_large: true, ..Self::not_acknowledged(cause) }
+    }
+
+    fn new(code: Code, cause: impl ToString) -> Self {
+        Self { code, is_too_large: false, cause: cause.to_string() }
     }
 }
 
@@ -50,6 +60,10 @@ impl PublishError {
 pub struct Acknowledgement(MaybeDone<DeliveryFuture>);
 
 impl Acknowledgement {
+    pub async fn arrival(&mut self) {
+        (&mut self.0).await;
+    }
+
     /// Whether the answer, good or bad, is in.
     pub fn has_arrived(&mut self) -> bool {
         (&mut self.0).now_or_never().is_some()
@@ -115,9 +129,12 @@ impl Producer {
         self.replace_broken_client();
         match (error.rdkafka_error_code(), self.log.connection_fault()) {
             (Some(MessageTimedOut), Some(cause)) => {
-                PublishError { code: Code::BROKER_UNAVAILABLE, cause }
+                PublishError::new(Code::BROKER_UNAVAILABLE, cause)
             }
             (None | Some(PurgeQueue | PurgeInflight), _) => PublishError::closed(),
+            (Some(code @ (MessageSizeTooLarge | MessageBatchTooLarge)), _) => {
+                PublishError::too_large(code)
+            }
             (Some(code), _) => PublishError::not_acknowledged(code),
         }
     }

@@ -19,6 +19,8 @@ use crate::config::{KafkaSettings, Property, did_you_mean};
 pub enum Role {
     /// Sends new events.
     Publisher,
+    /// Sends outbox rows.
+    Relay,
     /// Sends dead letters and replays.
     Copier,
     Consumer,
@@ -82,6 +84,10 @@ fn check_property(Property { name, value, .. }: &Property) -> Result<()> {
         }
         (Err(error), _) => bail!("`{name}`: {}", refusal(error)),
     };
+    if canonical.starts_with("ssl.") && canonical.ends_with(".location") && value != "probe" {
+        // OpenSSL's own error does not say what is wrong.
+        std::fs::metadata(value).map_err(|error| anyhow!("`{name}`: {error}"))?;
+    }
     match GUARDED.iter().find(|(guarded, ..)| guarded == canonical) {
         Some((_, harmless, reason)) if !harmless.contains(&value.to_lowercase().as_str()) => {
             bail!("`{name}` cannot be changed: {reason}")
@@ -93,6 +99,9 @@ fn check_property(Property { name, value, .. }: &Property) -> Result<()> {
 /// rdkafka's own text for a refused property repeats the value, which may be a credential.
 pub(super) fn refusal(error: KafkaError) -> anyhow::Error {
     match error {
+        KafkaError::ClientCreation(cause) if cause.contains("GSSAPI") => {
+            anyhow!("set `sasl.mechanism` to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512")
+        }
         KafkaError::ClientConfig(_, cause, ..) | KafkaError::ClientCreation(cause) => {
             anyhow!(cause)
         }
@@ -134,7 +143,7 @@ fn client_config(settings: &KafkaSettings, role: Role) -> ClientConfig {
     // librdkafka logs at this level only what its `debug` property asks for.
     config.set_log_level(RDKafkaLogLevel::Debug);
     let own: &[Property] = match role {
-        Role::Publisher | Role::Copier => &settings.producer,
+        Role::Publisher | Role::Relay | Role::Copier => &settings.producer,
         Role::Consumer | Role::Replayer => &settings.consumer,
         Role::Admin => &[],
     };
@@ -167,7 +176,7 @@ fn client_config(settings: &KafkaSettings, role: Role) -> ClientConfig {
     default("topic.metadata.refresh.interval.ms", "30000");
     default("allow.auto.create.topics", "false");
     match role {
-        Role::Publisher | Role::Copier => {
+        Role::Publisher | Role::Relay | Role::Copier => {
             default("request.required.acks", "all");
             default("enable.idempotence", "true");
             default("partitioner", "murmur2_random");
@@ -175,9 +184,11 @@ fn client_config(settings: &KafkaSettings, role: Role) -> ClientConfig {
             default("queue.buffering.max.kbytes", "131072");
             // The topic's limit decides, not the client's.
             default("message.max.bytes", "100000000");
-            if role == Role::Copier {
-                // A partition waits for each dead letter.
+            if role != Role::Publisher {
+                // A partition waits for each dead letter, and a key for each outbox row.
                 default("queue.buffering.max.ms", "0");
+            }
+            if role == Role::Copier {
                 // A record may have fitted its topic only compressed. Every client reads gzip.
                 default("compression.codec", "gzip");
             }

@@ -142,7 +142,7 @@ impl Producer {
         fetched.inspect(|_| self.log.clear_connection_fault()).map_err(|error| {
             let cause = self.log.connection_fault().unwrap_or(error.to_string());
             anyhow!(
-                "{}: no answer from {}: {cause}",
+                "{}: cannot use {}: {cause}",
                 Code::BROKER_UNAVAILABLE,
                 self.cluster.brokers.as_str()
             )

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use berth_core::routes::Routes;
 use sha2::{Digest, Sha256};
 use tokio::task::block_in_place;
 
@@ -45,14 +44,13 @@ impl PluginFile {
         path: &Path,
         runtime: &Runtime,
         context: &Arc<Identity>,
-        routes: &Routes,
     ) -> bool {
         if self.retry_at.take_if(|due| *due <= Instant::now()).is_some() {
             self.forget_content();
         }
         let loaded = match block_in_place(|| self.read_if_changed(path)) {
             Ok(None) => return false,
-            Ok(Some((bytes, digest))) => load(bytes, digest, runtime, context, routes).await,
+            Ok(Some((bytes, digest))) => load(bytes, digest, runtime, context).await,
             Err(error) => {
                 self.forget_content();
                 let error = Some(format!("{error:#}"));
@@ -99,13 +97,13 @@ async fn load(
     digest: String,
     runtime: &Runtime,
     context: &Arc<Identity>,
-    routes: &Routes,
 ) -> Result<Plugin> {
     let handler = runtime.load(bytes, digest, context).await?;
     let mut topics = BTreeSet::new();
     for subscription in &handler.subscriptions {
         topics.extend(
-            routes
+            context
+                .routes
                 .topics(subscription)
                 .with_context(|| format!("it subscribes to `{subscription}`"))?,
         );

@@ -8,16 +8,18 @@ use berth_core::names;
 use tokio::task::block_in_place;
 
 use super::file::{Plugin, PluginFile};
-use super::{Plan, Problem, is_component, visible_entries};
+use super::{Plan, Problem, is_component, migration_files, visible_entries};
 use crate::config::{Identity, Settings};
+use crate::store::{Dialect, Migration};
 use crate::wasm::Runtime;
 
 pub struct Folder {
-    path: PathBuf,
+    pub path: PathBuf,
     context: Arc<Identity>,
     files: BTreeMap<PathBuf, PluginFile>,
-    /// Every handler that has run, by name, with the file that it last came from.
-    known: BTreeMap<String, (PathBuf, Arc<Plugin>)>,
+    /// The file that each handler last came from.
+    incumbents: BTreeMap<String, PathBuf>,
+    migrations: Result<Arc<[Migration]>, Problem>,
     unreadable: Option<String>,
     group_error: Option<String>,
 }
@@ -28,7 +30,8 @@ impl Folder {
             path: settings.plugins.join(name),
             context: settings.context(name),
             files: BTreeMap::new(),
-            known: BTreeMap::new(),
+            incumbents: BTreeMap::new(),
+            migrations: Ok(Arc::default()),
             unreadable: None,
             group_error: None,
         }
@@ -48,20 +51,24 @@ impl Folder {
         changed |= self.files.extract_if(.., |path, _| !paths.contains(path)).count() > 0;
         for path in paths {
             let file = self.files.entry(path.clone()).or_default();
-            changed |= file.refresh(&path, runtime, &self.context, &settings.routes).await;
+            changed |= file.refresh(&path, runtime, &self.context).await;
         }
-        changed
+        let migrations = block_in_place(|| self.read_migrations());
+        replace(&mut self.migrations, migrations) || changed
     }
 
+    /// As far as the folder tells: see [`super::Registry`] for the rest.
     pub fn plan(&mut self) -> Plan {
         let mut plan = Plan {
             context: self.context.clone(),
-            running: vec![],
-            missing: vec![],
-            problems: vec![],
+            running: Vec::new(),
+            migrations: self.migrations.clone().unwrap_or_default(),
+            missing: Default::default(),
+            store: None,
+            problems: Vec::from_iter(self.migrations.clone().err()),
         };
         let mut report = |place: &Path, cause: String, blocks| {
-            plan.problems.push(Problem { place: place.display().to_string(), cause, blocks });
+            plan.problems.push(Problem::new(place, cause, blocks))
         };
         let mut claims: BTreeMap<&str, Vec<(&PathBuf, &Arc<Plugin>)>> = BTreeMap::new();
         for (path, file) in &self.files {
@@ -75,9 +82,9 @@ impl Folder {
 
         for (name, claimants) in &claims {
             let incumbent = self
-                .known
+                .incumbents
                 .get(*name)
-                .and_then(|(known, _)| claimants.iter().find(|(path, _)| *path == known));
+                .and_then(|known| claimants.iter().find(|(path, _)| *path == known));
             let all_alike = claimants
                 .iter()
                 .all(|(_, plugin)| plugin.handler.digest == claimants[0].1.handler.digest);
@@ -91,20 +98,11 @@ impl Folder {
                 report(path, cause, chosen.is_none());
             }
             if let Some(&(path, plugin)) = chosen {
-                self.known.insert((*name).to_owned(), (path.clone(), plugin.clone()));
+                self.incumbents.insert((*name).to_owned(), path.clone());
                 plan.running.push(plugin.clone());
             }
         }
 
-        for (name, (path, plugin)) in
-            self.known.iter().filter(|(name, _)| !claims.contains_key(name.as_str()))
-        {
-            let cause = format!(
-                "the handler {name:?} is gone, so its events are held until it is back or berth restarts"
-            );
-            report(path, cause, false);
-            plan.missing.push(plugin.clone());
-        }
         if let Some(cause) = &self.unreadable {
             report(&self.path, cause.clone(), self.files.is_empty());
         }
@@ -128,8 +126,25 @@ impl Folder {
         replace(&mut self.group_error, group_error) || changed
     }
 
+    fn read_migrations(&self) -> Result<Arc<[Migration]>, Problem> {
+        let folder = self.path.join("migrations");
+        let migrations = migration_files::read(
+            &folder,
+            self.context.database.as_ref().map_or(Dialect::Postgres, Dialect::of),
+        )?;
+        if !migrations.is_empty() && !self.context.settings.sql {
+            return Err(Problem::new(
+                &folder,
+                format!("migrations need `sql = true` under [contexts.{}]", self.context.name),
+                true,
+            ));
+        }
+        Ok(migrations.into())
+    }
+
     fn naming_error(&self) -> Option<String> {
-        let mut topics = self.known.values().flat_map(|(_, plugin)| &plugin.topics);
+        let mut topics =
+            self.files.values().flat_map(|file| &file.last_good).flat_map(|plugin| &plugin.topics);
         let dead_topic_error = |topic: &String| {
             names::check_topic(&names::dead_topic(&self.context.group, topic)).err()
         };

@@ -2,7 +2,9 @@
 
 mod file;
 mod folder;
+mod migration_files;
 mod plan;
+mod registry;
 mod watch;
 
 use std::collections::BTreeSet;
@@ -12,6 +14,7 @@ use anyhow::{Context, Result};
 
 pub use folder::Folder;
 pub use plan::{Plan, Problem};
+pub use registry::Registry;
 pub use watch::Watch;
 
 use crate::config::{Settings, did_you_mean};
@@ -23,8 +26,18 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn read(root: &Path) -> Result<Self> {
-        let entries = visible_entries(root)
+    pub fn read(settings: &Settings) -> Result<Self> {
+        let root = &settings.plugins;
+        let entries = match visible_entries(root) {
+            Err(error)
+                if error.kind() == std::io::ErrorKind::NotFound
+                    && settings.plugins_are_optional =>
+            {
+                Ok(Vec::new())
+            }
+            listed => listed,
+        };
+        let entries = entries
             .with_context(|| format!("cannot read the plugins folder {}", root.display()))?;
         let (folders, files): (Vec<PathBuf>, _) =
             entries.into_iter().partition(|path| path.is_dir());
@@ -44,12 +57,9 @@ impl Listing {
         let homeless = homeless.map(|name| {
             format!("[contexts.{name}] has no folder{}", did_you_mean(name, &self.contexts))
         });
-        let inert = settings.without_effect().into_iter();
-        let inert = inert.map(|key| {
-            format!(
-                "`{key}` has no effect: this version of berth has no database and no outgoing HTTP"
-            )
-        });
+        let inert = settings
+            .grants_http()
+            .then(|| "`http` has no effect: this version of berth has no outgoing HTTP".to_owned());
         strays.chain(homeless).chain(inert).collect()
     }
 }

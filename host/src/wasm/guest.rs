@@ -10,6 +10,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use super::limits::MemoryBudget;
 use super::output::Capture;
 use crate::config::Identity;
+use crate::store::Transaction;
 
 /// Open streams, timers and the like. They live in the host, outside the memory limit.
 const MAX_RESOURCES: usize = 10_000;
@@ -21,7 +22,8 @@ pub struct Guest {
     pub partition: Option<Arc<TopicPartition>>,
     /// Set during `handle`.
     pub received: Option<Arc<Received>>,
-    /// Fails the call, even if the handler swallows the error that it was given.
+    pub transaction: Option<Box<Transaction>>,
+    /// A request of this call that was refused, which fails it.
     pub refusal: Option<Box<Failure>>,
     pub memory: MemoryBudget,
     pub stdout: Capture,
@@ -44,6 +46,7 @@ impl Guest {
             handler: handler.to_owned(),
             partition: None,
             received: None,
+            transaction: None,
             refusal: None,
             stdout,
             stderr,

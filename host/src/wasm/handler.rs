@@ -16,6 +16,7 @@ use super::instance::{Instance, Mistyped, crash, within};
 use super::output::OutputLog;
 use super::{bindings, contract};
 use crate::config::Identity;
+use crate::store::Transaction;
 
 const MAX_SUBSCRIPTIONS: usize = 1_000;
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
@@ -111,7 +112,12 @@ pub struct Lease<'a> {
 }
 
 impl Lease<'_> {
-    pub async fn call(&mut self, call: Call<'_>) -> Result<(), Box<Failure>> {
+    /// The guest has the transaction until the call ends.
+    pub async fn call(
+        &mut self,
+        call: Call<'_>,
+        transaction: &mut Option<Box<Transaction>>,
+    ) -> Result<(), Box<Failure>> {
         // Out of the lease while it runs: if this future is dropped, the instance goes with it.
         let reused =
             self.instance.take().or_else(|| self.take_idle()).filter(|_| !call.on_fresh_instance);
@@ -133,11 +139,13 @@ impl Lease<'_> {
         };
         let Instance { store, exports, .. } = &mut *instance;
         store.data_mut().received = Some(received.clone());
+        store.data_mut().transaction = transaction.take();
         let returned =
             within(self.context.settings.timeout, exports.call_handle(&mut *store, event)).await;
 
         let guest = store.data_mut();
         guest.received = None;
+        *transaction = guest.transaction.take();
         let mut failure = guest.refusal.take().or_else(|| match &returned {
             Ok(Ok(())) => None,
             Ok(Err(failure)) => Some(Box::new(failure.into())),

@@ -16,7 +16,7 @@ mod bindings {
     wasmtime::component::bindgen!({
         path: "../wit",
         world: "handler",
-        imports: { "berth:handler/delivery": trappable },
+        imports: { "berth:handler/delivery": trappable, "berth:handler/sql.query": async },
         exports: { default: async },
         ownership: Borrowing { duplicate_if_necessary: true },
     });

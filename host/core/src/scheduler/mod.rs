@@ -31,6 +31,7 @@ pub struct Policy {
     pub ordering: Ordering,
     /// Jobs at once, over all partitions.
     pub concurrency: usize,
+    pub max_job_records: usize,
     pub commit_interval: Duration,
     /// Settled records of one partition that start a commit at once. With 1, a partition also
     /// waits for that commit.
@@ -184,7 +185,7 @@ impl<T> Scheduler<T> {
             partition.running_jobs -= 1;
             self.running_jobs -= 1;
         }
-        partition.resize_jobs(&report.outcomes);
+        partition.resize_jobs(&report.outcomes, &self.policy);
         for (ticket, outcome) in report.outcomes {
             match outcome {
                 Outcome::RetryAt(due, _) => self.timers.push(Reverse((due, id, ticket.sequence))),

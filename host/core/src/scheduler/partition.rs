@@ -6,9 +6,6 @@ use super::flow::{Flow, FlowControl};
 use super::window::{Watermark, Window};
 use super::{Ordering, Outcome, Policy, Ticket};
 
-/// Enough to make the hand-over between threads cheap per record.
-const MAX_JOB_RECORDS: usize = 1024;
-
 pub(super) struct Partition<T> {
     pub window: Window<T>,
     pub flow: FlowControl,
@@ -58,12 +55,13 @@ impl<T> Partition<T> {
     }
 
     /// Jobs grow while handlers keep up with them, and shrink when records come back untouched.
-    pub fn resize_jobs(&mut self, outcomes: &[(Ticket, Outcome<T>)]) {
+    pub fn resize_jobs(&mut self, outcomes: &[(Ticket, Outcome<T>)], policy: &Policy) {
         if outcomes.iter().any(|(_, outcome)| matches!(outcome, Outcome::Untouched(_))) {
             self.job_records = self.job_records.div_ceil(2);
         } else if outcomes.len() >= self.job_records {
-            self.job_records = (self.job_records * 2).min(MAX_JOB_RECORDS);
+            self.job_records *= 2;
         }
+        self.job_records = self.job_records.min(policy.max_job_records);
     }
 
     pub fn poll_flow(&mut self, now: Instant) -> Option<Flow> {

@@ -53,6 +53,7 @@ fn random_policy(random: &mut SmallRng) -> Policy {
     Policy {
         ordering: *[Ordering::Partition, Ordering::Key].choose(random).unwrap(),
         concurrency: random.random_range(1..6),
+        max_job_records: random.random_range(1..40),
         commit_interval: Duration::from_millis(random.random_range(1..500)),
         max_deferred: *[1, 5, 500].choose(random).unwrap(),
         window: WINDOW,
@@ -278,6 +279,7 @@ fn keyed_scheduler(now: Instant) -> (Scheduler<i64>, AssignmentId) {
     let policy = Policy {
         ordering: Ordering::Key,
         concurrency: 4,
+        max_job_records: 8,
         commit_interval: Duration::from_secs(1),
         max_deferred: 10,
         window: WINDOW,

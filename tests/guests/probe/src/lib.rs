@@ -3,6 +3,8 @@
 //! Tests overwrite `IDENTITY` in the built file, so that one build serves as any number of
 //! handlers and versions.
 
+mod steps;
+
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -31,6 +33,9 @@ struct Script {
     only_version: Option<String>,
     until_attempt: Option<u32>,
     unless_config: Option<String>,
+    /// Done on every call, before the act.
+    steps: Vec<steps::Step>,
+    is_quiet: bool,
     sleep_ms: u64,
     retry_after_ms: Option<u32>,
     secret: String,
@@ -56,6 +61,7 @@ impl Guest for Probe {
             && script.unless_config.as_ref().is_none_or(|name| config::get(name).is_none());
         let act = if applies { script.act.as_str() } else { "" };
         let source = delivery::current();
+        let results = Vec::from_iter(script.steps.iter().map(|step| step.take(&event, &source)));
         if script.sleep_ms > 0 {
             std::thread::sleep(Duration::from_millis(script.sleep_ms));
         }
@@ -64,9 +70,12 @@ impl Guest for Probe {
             "context": source.context, "handler": source.handler, "partition": source.partition,
             "earlier_calls": CALLS.fetch_add(1, Ordering::Relaxed),
             "at_us": std::time::UNIX_EPOCH.elapsed().unwrap().as_micros() as u64,
+            "results": results,
             "description": config::get("describe").map(|_| describe(&event, &source)),
         });
-        println!("{seen}");
+        if !script.is_quiet {
+            println!("{seen}");
+        }
         perform(act, &script)
     }
 }

@@ -1,0 +1,41 @@
+//! `berth retire`
+
+use anyhow::{Context, Result, bail};
+
+use super::connect;
+use crate::config::{Source, did_you_mean};
+use crate::store::{ContextStore, Store, Subscriptions};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  berth retire billing/invoice-on-order")]
+pub struct Arguments {
+    /// The context's folder, and the handler's name
+    #[arg(value_name = "CONTEXT/HANDLER", value_parser = split)]
+    handler: (String, String),
+}
+
+fn split(path: &str) -> Result<(String, String), &'static str> {
+    path.split_once('/')
+        .map(|(context, handler)| (context.to_owned(), handler.to_owned()))
+        .ok_or("expected CONTEXT/HANDLER")
+}
+
+pub async fn execute(
+    source: &Source,
+    Arguments { handler: (context, handler) }: Arguments,
+) -> Result<()> {
+    let settings = connect::settings_with_database(source)?;
+    let identity = settings.context(&context);
+    let url = identity.database.as_ref().context(connect::NO_DATABASE)?;
+    let store = ContextStore::new(&context, Store::new(url, &settings.database));
+    if !store.retire(&handler).await.with_context(|| url.label())? {
+        let recorded = store.exchange_subscriptions(&Subscriptions::new()).await?;
+        bail!(
+            "{context} has no recorded handler {handler:?}{}",
+            did_you_mean(&handler, recorded.keys())
+        );
+    }
+    super::output::print(&format!(
+        "retired {context}/{handler}; a host that still has its file records it again\n"
+    ))
+}

@@ -1,0 +1,193 @@
+//! Sends a round's rows in waves, each with one row of every key.
+//!
+//! An idempotent producer still allows gaps, so a key's next row leaves only after the one before
+//! it is acknowledged. That also keeps first copies in order if a frozen owner wakes and goes on.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use berth_core::envelope::id_for_logs;
+use berth_core::failure::Code;
+use berth_core::retry::Backoff;
+use tracing::{error, warn};
+
+use super::outgoing::Outgoing;
+use crate::kafka::{Acknowledgement, Producer, PublishError, TopicSpec};
+use crate::store::Settlement;
+
+/// A row that takes longer is set aside, so that one slow partition holds up only its own keys.
+const WAVE_PATIENCE: Duration = Duration::from_secs(1);
+/// No wave starts later than this into a round. The rest is read again.
+const ROUND_TIME: Duration = Duration::from_secs(1);
+/// While this many wait for an answer, the relay takes no new rows.
+const MAX_LATE: usize = 50_000;
+const RETRY: Backoff =
+    Backoff { initial: Duration::from_millis(500), max: Duration::from_secs(30) };
+
+pub struct Sender {
+    producer: Arc<Producer>,
+    /// Those that are known to exist.
+    topics: HashSet<String>,
+    /// Set aside, and still on their way.
+    late: Vec<(Outgoing, Acknowledgement)>,
+}
+
+#[derive(Default)]
+struct Round {
+    settlement: Settlement,
+    /// Lanes with a row that did not go.
+    stopped: HashSet<String>,
+    /// Topics that could not be made, so that each is tried once.
+    missing_topics: HashSet<String>,
+    has_warned: bool,
+}
+
+impl Sender {
+    pub fn new(producer: Arc<Producer>) -> Self {
+        Self { producer, topics: HashSet::new(), late: Vec::new() }
+    }
+
+    pub async fn has_brokers(&self) -> bool {
+        self.producer.check_connection().await.is_ok()
+    }
+
+    /// `blocked` has the first sequence of each lane that was waiting before this round.
+    pub async fn send(
+        &mut self,
+        rows: Vec<Outgoing>,
+        blocked: &HashMap<String, i64>,
+    ) -> Settlement {
+        let (mut round, started) = (Round::default(), Instant::now());
+        let answered = Vec::from_iter(self.late.extract_if(.., |(_, sent)| sent.has_arrived()));
+        for (row, sent) in answered {
+            match self.producer.acknowledged(sent).await {
+                Ok(()) => round.settlement.sent.push(row.sequence),
+                Err(error) => round.fail(row, error.code.clone(), &error),
+            }
+        }
+        for wave in waves(rows) {
+            if started.elapsed() > ROUND_TIME || self.late.len() >= MAX_LATE {
+                break;
+            }
+            let is_behind = |row: &Outgoing| {
+                round.stopped.contains(&row.lane)
+                    || (!row.is_retry
+                        && blocked.get(&row.lane).is_some_and(|first| *first < row.sequence))
+            };
+            let (held, free): (Vec<_>, Vec<_>) = wave.into_iter().partition(is_behind);
+            held.into_iter().for_each(|row| {
+                round.settlement.held.entry(row.lane).or_default().push(row.sequence)
+            });
+            // A record that is too large takes its whole batch with it, so each is tried alone.
+            for suspect in self.send_wave(free, &mut round).await {
+                for row in self.send_wave(vec![suspect], &mut round).await {
+                    round.bury(row, Code::TOO_LARGE);
+                }
+            }
+        }
+        if self.late.len() >= MAX_LATE {
+            tokio::time::sleep(WAVE_PATIENCE).await;
+        }
+        round.settlement
+    }
+
+    /// Returns the rows that were refused as too large.
+    async fn send_wave(&mut self, wave: Vec<Outgoing>, round: &mut Round) -> Vec<Outgoing> {
+        let (mut on_their_way, mut too_large) = (Vec::with_capacity(wave.len()), Vec::new());
+        let mut refused = |round: &mut Round, row, error: PublishError| {
+            if error.is_too_large {
+                too_large.push(row)
+            } else {
+                round.fail(row, error.code.clone(), &error)
+            }
+        };
+        for row in wave {
+            match &row.content {
+                Err(code) => {
+                    let code = code.clone();
+                    round.bury(row, code);
+                }
+                Ok((topic, _)) if !self.has_topic(topic, round).await => {
+                    round.fail(row, Code::TOPIC_UNAVAILABLE, &"no such topic")
+                }
+                Ok((topic, record)) => match self.producer.send(topic, record).await {
+                    Ok(sent) => on_their_way.push((row, sent)),
+                    Err(error) => refused(round, row, error),
+                },
+            }
+        }
+
+        let failures_before = round.settlement.failed.len();
+        let mut patience = std::pin::pin!(tokio::time::sleep(WAVE_PATIENCE));
+        for (row, mut sent) in on_their_way {
+            if !sent.has_arrived() {
+                tokio::select! {
+                    () = sent.arrival() => {}
+                    () = &mut patience => {
+                        // Its next try is due only if this host never learns the answer.
+                        let delay = self.producer.cluster.settings.publish_timeout + WAVE_PATIENCE;
+                        round.stop_lane(&row, Code::PUBLISH_NOT_ACKNOWLEDGED, Some(delay));
+                        self.late.push((row, sent));
+                        continue;
+                    }
+                }
+            }
+            match self.producer.acknowledged(sent).await {
+                Ok(()) => round.settlement.sent.push(row.sequence),
+                Err(error) => refused(round, row, error),
+            }
+        }
+        if round.settlement.failed.len() > failures_before {
+            // One of them may have been deleted.
+            self.topics.clear();
+        }
+        too_large
+    }
+
+    async fn has_topic(&mut self, topic: &str, round: &mut Round) -> bool {
+        if !self.topics.contains(topic) && !round.missing_topics.contains(topic) {
+            match self.producer.ensure_topic(&TopicSpec::events(topic)).await {
+                Ok(()) => drop(self.topics.insert(topic.to_owned())),
+                Err(error) => {
+                    warn!(error = format!("{error:#}"), "outbox rows wait for their topic");
+                    round.missing_topics.insert(topic.to_owned());
+                }
+            }
+        }
+        self.topics.contains(topic)
+    }
+}
+
+impl Round {
+    fn fail(&mut self, row: Outgoing, code: Code, cause: &impl std::fmt::Display) {
+        if !std::mem::replace(&mut self.has_warned, true) {
+            warn!(event = id_for_logs(&row.id), %code, cause = cause.to_string(), "an outbox row failed and will be tried again");
+        }
+        self.stop_lane(&row, code, Some(RETRY.delay(row.attempts)));
+    }
+
+    fn bury(&mut self, row: Outgoing, code: Code) {
+        error!(event = id_for_logs(&row.id), %code, "an outbox row is dead, and holds back its key; see `berth outbox stats`");
+        self.stop_lane(&row, code, None);
+    }
+
+    fn stop_lane(&mut self, row: &Outgoing, code: Code, retry_in: Option<Duration>) {
+        self.stopped.insert(row.lane.clone());
+        self.settlement.failed.push((row.sequence, row.lane.clone(), code, retry_in));
+    }
+}
+
+/// The first row of each lane, then the second of each, and so on.
+fn waves(rows: Vec<Outgoing>) -> Vec<Vec<Outgoing>> {
+    let mut seen: HashMap<&str, usize> = HashMap::with_capacity(rows.len());
+    let places = Vec::from_iter(
+        rows.iter().map(|row| *seen.entry(&row.lane).and_modify(|place| *place += 1).or_default()),
+    );
+    let mut waves: Vec<Vec<Outgoing>> = Vec::new();
+    for (row, place) in rows.into_iter().zip(places) {
+        waves.resize_with(waves.len().max(place + 1), Vec::new);
+        waves[place].push(row);
+    }
+    waves
+}

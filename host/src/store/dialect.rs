@@ -1,0 +1,165 @@
+//! Where PostgreSQL's SQL and SQLite's differ.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use super::statement::{Author, Statement};
+use super::{Access, Value, sqlite};
+use crate::config::DatabaseUrl;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    Postgres,
+    Sqlite,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Timeouts {
+    pub statement: Duration,
+    pub lock: Duration,
+    /// Ends the transaction of a host that has frozen, and frees its marks.
+    pub idle: Duration,
+}
+
+impl Dialect {
+    pub fn of(url: &DatabaseUrl) -> Self {
+        match url {
+            DatabaseUrl::Postgres(_) => Self::Postgres,
+            DatabaseUrl::Sqlite(_) => Self::Sqlite,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.pick("postgres", "sqlite")
+    }
+
+    pub(super) fn pick<T>(self, postgres: T, sqlite: T) -> T {
+        if self == Self::Postgres { postgres } else { sqlite }
+    }
+
+    /// The database's clock, never the host's.
+    pub(super) fn now(self) -> &'static str {
+        self.pick("statement_timestamp()", "datetime('now', 'subsec')")
+    }
+
+    /// The time that many seconds from now, or null if they are.
+    pub(super) fn after(self, seconds: &str) -> String {
+        match self {
+            Self::Postgres => format!("(statement_timestamp() + make_interval(secs => {seconds}))"),
+            Self::Sqlite => format!("datetime('now', 'subsec', {seconds} || ' seconds')"),
+        }
+    }
+
+    /// What follows a column's name to ask whether it is in a list parameter.
+    pub(super) fn within(self, list: &str) -> String {
+        match self {
+            Self::Postgres => format!("= any({list})"),
+            Self::Sqlite => format!("in (select value from json_each({list}))"),
+        }
+    }
+
+    /// A list parameter of text as a table with the column `value`.
+    pub(super) fn each(self, list: &str) -> String {
+        match self {
+            Self::Postgres => format!("unnest({list}::text[]) as each(value)"),
+            Self::Sqlite => format!("json_each({list}) as each"),
+        }
+    }
+
+    pub(super) fn text_list<S: AsRef<str>>(self, items: impl IntoIterator<Item = S>) -> Value {
+        self.list(items, |list, item| match self {
+            Self::Postgres if !item.as_ref().contains(['"', '\\']) => {
+                list.extend(["\"", item.as_ref(), "\""])
+            }
+            Self::Postgres => {
+                list.extend(["\"", &item.as_ref().replace('\\', "\\\\").replace('"', "\\\""), "\""])
+            }
+            Self::Sqlite => list.push_str(&serde_json::Value::from(item.as_ref()).to_string()),
+        })
+    }
+
+    pub(super) fn integer_list(self, items: &[i64]) -> Value {
+        self.list(items, |list, item| write!(list, "{item}").expect("a string takes any text"))
+    }
+
+    fn list<T>(self, items: impl IntoIterator<Item = T>, write: impl Fn(&mut String, T)) -> Value {
+        let mut list = self.pick("{", "[").to_owned();
+        for (index, item) in items.into_iter().enumerate() {
+            list.push_str(if index == 0 { "" } else { "," });
+            write(&mut list, item);
+        }
+        Value::Text(list + self.pick("}", "]"))
+    }
+
+    pub(super) fn begin(self, access: Access) -> Statement {
+        // A SQLite read that turns into a write fails at once if another wrote meanwhile.
+        let sqlite = if access == Access::Write { sqlite::BEGIN_WRITE } else { "begin" };
+        Statement::new(self.pick("begin isolation level read committed", sqlite), [])
+    }
+
+    /// Set in every transaction, because behind a pooler each may get another session.
+    pub(super) fn settings(self, timeouts: Timeouts) -> Option<Statement> {
+        const SETTINGS: &str = "select set_config('statement_timeout', $1, true), set_config('lock_timeout', $2, true), \
+            set_config('idle_in_transaction_session_timeout', $3, true), set_config('client_encoding', 'UTF8', true), \
+            set_config('datestyle', 'ISO', true), set_config('timezone', 'UTC', true), set_config('bytea_output', 'hex', true)";
+        let millis =
+            |limit: Duration| Value::Integer(limit.as_millis().min(i32::MAX as u128) as i64);
+        (self == Self::Postgres).then(|| {
+            Statement::new(SETTINGS, [timeouts.statement, timeouts.lock, timeouts.idle].map(millis))
+        })
+    }
+
+    pub(super) fn begin_own(self, access: Access, timeout: Duration) -> Vec<Statement> {
+        // A queue's statistics are always stale, and berth's statements are written for its indexes.
+        const PLANNER: &str = "select set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), \
+            set_config('enable_sort', 'off', true), set_config('jit', 'off', true)";
+        let timeouts = Timeouts {
+            statement: timeout,
+            lock: Duration::from_secs(10),
+            idle: Duration::from_secs(10),
+        };
+        let planner = (self == Self::Postgres).then(|| Statement::new(PLANNER, []));
+        [self.begin(access)].into_iter().chain(self.settings(timeouts)).chain(planner).collect()
+    }
+
+    /// Held to the end of the transaction. SQLite's one writer has no need of it.
+    pub(super) fn lock(self, name: &str) -> Option<Statement> {
+        let lock = || {
+            Statement::new(
+                "select pg_advisory_xact_lock(hashtextextended($1, 0))",
+                [format!("berth {name}").into()],
+            )
+        };
+        (self == Self::Postgres).then(lock)
+    }
+
+    /// Runs a file of statements, which cannot end the transaction that it runs in.
+    pub(super) fn script(self, script: &str) -> Vec<Statement> {
+        match self {
+            Self::Postgres => vec![
+                Statement::new("select set_config('berth.script', $1, true)", [script.into()]),
+                Statement::new("do $$ begin execute current_setting('berth.script'); end $$", []),
+            ],
+            Self::Sqlite => {
+                vec![Statement { author: Author::Script, ..Statement::new(script, []) }]
+            }
+        }
+    }
+
+    /// Undoes what a transaction may have left in its session. Deferred triggers run first, while
+    /// its settings still hold. A SQLite connection is closed instead.
+    pub(super) fn clean_up(self) -> Vec<Statement> {
+        const STATEMENTS: [&str; 9] = [
+            "set constraints all immediate",
+            "set session authorization default",
+            "reset role",
+            "reset all",
+            "close all",
+            "unlisten *",
+            "select pg_advisory_unlock_all()",
+            "discard temp",
+            "discard sequences",
+        ];
+        self.pick(&STATEMENTS[..], &[]).iter().map(|sql| Statement::new(*sql, [])).collect()
+    }
+}

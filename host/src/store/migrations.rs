@@ -1,0 +1,107 @@
+//! A context's own migrations: each applied once, in order, under a lock, in a transaction of its own.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+use tracing::info;
+
+use super::dialect::Timeouts;
+use super::statement::Statement;
+use super::{Access, ContextStore, Rows, SqlError};
+
+/// A migration may build an index, but must not queue the application behind a lock that it waits for.
+const TIMEOUTS: Timeouts = Timeouts {
+    statement: Duration::from_secs(3600),
+    lock: Duration::from_secs(10),
+    idle: Duration::from_secs(30),
+};
+const APPLIED: &str = "select number, checksum from berth_migrations where context = $1";
+
+#[derive(Clone, PartialEq)]
+pub struct Migration {
+    pub number: i64,
+    pub file: String,
+    pub script: String,
+}
+
+pub enum MigrationError {
+    /// Nothing is known to be wrong with the files.
+    Database(SqlError),
+    Failed(String, SqlError),
+    Edited(String),
+    /// Its number is below that of one that has been applied.
+    Late(String),
+}
+
+impl Migration {
+    /// The same however the file's lines end.
+    fn checksum(&self) -> String {
+        format!("{:x}", Sha256::digest(self.script.replace("\r\n", "\n").trim()))
+    }
+
+    fn is_applied(&self, applied: &BTreeMap<i64, String>) -> Result<bool, MigrationError> {
+        match applied.get(&self.number) {
+            Some(checksum) if *checksum == self.checksum() => Ok(true),
+            Some(_) => Err(MigrationError::Edited(self.file.clone())),
+            None if applied.keys().any(|number| *number > self.number) => {
+                Err(MigrationError::Late(self.file.clone()))
+            }
+            None => Ok(false),
+        }
+    }
+}
+
+impl From<SqlError> for MigrationError {
+    fn from(error: SqlError) -> Self {
+        Self::Database(error)
+    }
+}
+
+impl ContextStore {
+    /// The database may have later ones than these, from a replica that is ahead.
+    pub async fn migrate(&self, migrations: &[Migration]) -> Result<(), MigrationError> {
+        let applied = checksums(self.store.read(APPLIED, [self.name.as_str().into()]).await?);
+        for migration in migrations {
+            if !migration.is_applied(&applied)? {
+                self.apply(migration).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn apply(&self, migration: &Migration) -> Result<(), MigrationError> {
+        let (dialect, mut turn) = (self.store.dialect, self.turn().await?);
+        let mut opening = vec![dialect.begin(Access::Write)];
+        opening.extend(dialect.settings(Timeouts { lock: TIMEOUTS.statement, ..TIMEOUTS }));
+        opening.extend(dialect.lock(&format!("migrations {}", self.name)));
+        opening.extend(dialect.settings(TIMEOUTS));
+        opening.push(Statement::query(APPLIED, [self.name.as_str().into()]));
+        let applied =
+            turn.connection.run(opening, TIMEOUTS.statement).await?.pop().unwrap_or_default();
+        if migration.is_applied(&checksums(applied))? {
+            return Ok(());
+        }
+
+        let Migration { number, file, script } = migration;
+        let mut statements = dialect.script(script);
+        statements.extend(dialect.clean_up());
+        statements.push(Statement::new(
+            "insert into berth_migrations (context, number, file, checksum) values ($1, $2, $3, $4)",
+            [self.name.as_str().into(), (*number).into(), file.as_str().into(), migration.checksum().into()],
+        ));
+        statements.push(Statement::new("commit", []));
+        let result = turn.connection.run(statements, TIMEOUTS.statement).await;
+        turn.connection.close();
+        self.forget_catalogue();
+        result.map_err(|error| MigrationError::Failed(file.clone(), error))?;
+        info!(context = self.name, file, "migration applied");
+        Ok(())
+    }
+}
+
+fn checksums(rows: Rows) -> BTreeMap<i64, String> {
+    rows.tuples()
+        .filter_map(|[number, checksum]| Some((number.integer()?, checksum.into_text()?)))
+        .collect()
+}

@@ -1,0 +1,152 @@
+//! berth's tables and the handlers' transactions, on PostgreSQL or SQLite.
+
+mod context;
+mod dialect;
+mod inbox;
+mod lease;
+mod migrations;
+mod outbox;
+mod outbox_tools;
+mod pool;
+mod postgres;
+mod schema;
+mod sqlite;
+mod statement;
+mod subscriptions;
+mod transaction;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use tokio::sync::{Notify, OnceCell, Semaphore};
+use tracing::{error, info};
+
+pub use context::ContextStore;
+pub use dialect::Dialect;
+pub use inbox::Marks;
+pub use lease::Lease;
+pub use migrations::{Migration, MigrationError};
+pub use outbox::{Backlog, NewRow, OutboxRow, Settlement};
+pub use outbox_tools::{OutboxStats, Selection};
+use pool::{Connection, Pool};
+pub use schema::schema_script;
+use statement::Statement;
+pub use statement::{ErrorClass, Rows, SqlError, Value};
+pub use subscriptions::Subscriptions;
+pub use transaction::{Fault, FaultCause, Refusal, Transaction};
+
+use crate::config::{DatabaseSettings, DatabaseUrl};
+
+/// Connections for berth's own work, beside those of the contexts, so that handlers cannot starve it.
+const OWN_CONNECTIONS: usize = 4;
+const OWN_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// One database.
+pub struct Store {
+    pub url: DatabaseUrl,
+    pub dialect: Dialect,
+    /// This host has committed outbox rows.
+    pub emitted: Notify,
+    pool: Arc<Pool>,
+    own_turns: Semaphore,
+    context_turns: Arc<Semaphore>,
+    max_connections: usize,
+    schema: OnceCell<()>,
+    fault: Mutex<Option<String>>,
+}
+
+impl Store {
+    /// Connects on first use.
+    pub fn new(url: &DatabaseUrl, settings: &DatabaseSettings) -> Arc<Self> {
+        let max_connections = settings.max_connections as usize;
+        Arc::new(Self {
+            url: url.clone(),
+            dialect: Dialect::of(url),
+            emitted: Notify::new(),
+            pool: Pool::new(url),
+            own_turns: Semaphore::new(OWN_CONNECTIONS),
+            context_turns: Arc::new(Semaphore::new(max_connections)),
+            max_connections,
+            schema: OnceCell::new(),
+            fault: Mutex::default(),
+        })
+    }
+
+    /// Why the database cannot be used, as of the latest try.
+    pub fn fault(&self) -> Option<String> {
+        self.fault.lock().clone()
+    }
+
+    /// One transaction of berth's own statements. Returns the rows of those that are queries.
+    async fn transact<const N: usize>(
+        &self,
+        access: Access,
+        statements: Vec<Statement>,
+    ) -> Result<[Rows; N], SqlError> {
+        self.ensure_schema().await?;
+        let _turn = self.own_turns.acquire().await;
+        let mut connection = self.connect().await?;
+        self.transact_on(&mut connection, access, statements).await
+    }
+
+    async fn transact_on<const N: usize>(
+        &self,
+        connection: &mut Connection,
+        access: Access,
+        statements: Vec<Statement>,
+    ) -> Result<[Rows; N], SqlError> {
+        let mut all = self.dialect.begin_own(access, OWN_TIMEOUT);
+        all.extend(statements);
+        all.push(Statement::new("commit", []));
+        let result = connection.run(all, OWN_TIMEOUT).await;
+        if result.is_err() {
+            connection.roll_back().await;
+        }
+        Ok(result?.try_into().unwrap_or_else(|_| panic!("one result for each query")))
+    }
+
+    async fn read(&self, sql: &str, params: impl Into<Vec<Value>>) -> Result<Rows, SqlError> {
+        let [rows] = self.transact(Access::Read, vec![Statement::query(sql, params)]).await?;
+        Ok(rows)
+    }
+
+    async fn write(&self, sql: &str, params: impl Into<Vec<Value>>) -> Result<Rows, SqlError> {
+        let [rows] = self.transact(Access::Write, vec![Statement::query(sql, params)]).await?;
+        Ok(rows)
+    }
+
+    async fn connect(&self) -> Result<Connection, SqlError> {
+        self.pool.get().await
+    }
+
+    /// Logs the start and the end of an outage once.
+    pub fn note_health(&self, fault: Option<&SqlError>) {
+        let (database, fault) = (self.url.label(), fault.map(SqlError::to_string));
+        match (std::mem::replace(&mut *self.fault.lock(), fault.clone()), fault) {
+            (None, Some(error)) => error!(
+                database,
+                error, "the database cannot be used; events wait, and spend no attempt"
+            ),
+            (Some(_), None) => info!(database, "the database answers again"),
+            _ => {}
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Read,
+    Write,
+}
+
+/// An id or a key as an index can hold it: short, and with no NUL.
+pub fn indexable(text: &str) -> std::borrow::Cow<'_, str> {
+    const HASHED: &str = "sha256:";
+    if text.len() <= 200 && !text.contains('\0') && !text.starts_with(HASHED) {
+        text.into()
+    } else {
+        format!("{HASHED}{:x}", Sha256::digest(text)).into()
+    }
+}

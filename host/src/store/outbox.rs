@@ -1,0 +1,306 @@
+//! The statements behind the relay.
+//!
+//! A row that cannot go gets its key as `lane`, and so do the later rows of that key. That takes
+//! them out of the index of rows to send, however many they are.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use berth_core::failure::Code;
+
+use super::statement::Statement;
+use super::{Access, Dialect, Lease, Rows, SqlError, Store, Value};
+
+/// A row with more is not even read. No usual broker takes a record of this size.
+const MAX_PAYLOAD_BYTES: usize = 32 << 20;
+const MAX_FIELD_BYTES: usize = 1 << 20;
+/// Rows that come due, and keys that are freed, per statement.
+const STEP: usize = 1_000;
+
+pub struct NewRow<'a> {
+    pub id: &'a str,
+    pub event_type: String,
+    pub key: Option<String>,
+    pub payload: Option<String>,
+    pub version: u32,
+    pub traceparent: Option<&'a str>,
+    pub correlation_id: &'a str,
+    pub causation_id: &'a str,
+    pub tenant_id: Option<&'a str>,
+    pub delay: Option<Duration>,
+}
+
+impl NewRow<'_> {
+    pub(super) fn sql(dialect: Dialect) -> String {
+        format!(
+            "insert into berth_outbox (id, type, key, payload, version, traceparent, correlation_id, causation_id, tenant_id, due_at) \
+             values ($1, $2, $3, $4, $5, $6, $7, $8, $9, {})",
+            dialect.after("$10")
+        )
+    }
+
+    pub(super) fn params(self) -> [Value; 10] {
+        [
+            self.id.into(),
+            self.event_type.into(),
+            self.key.into(),
+            self.payload.into(),
+            i64::from(self.version).into(),
+            self.traceparent.into(),
+            self.correlation_id.into(),
+            self.causation_id.into(),
+            self.tenant_id.into(),
+            self.delay.into(),
+        ]
+    }
+}
+
+pub struct OutboxRow {
+    pub sequence: i64,
+    pub attempts: u32,
+    /// Set on a row that has failed before.
+    pub lane: Option<String>,
+    pub is_too_large: bool,
+    pub id: String,
+    pub event_type: String,
+    pub key: Option<String>,
+    pub payload: Option<String>,
+    pub version: Option<u32>,
+    pub occurred_at: String,
+    pub traceparent: Option<String>,
+    pub correlation_id: Option<String>,
+    pub causation_id: Option<String>,
+    pub tenant_id: Option<String>,
+}
+
+pub struct Backlog {
+    /// Failed rows whose time has come.
+    pub retries: Vec<OutboxRow>,
+    /// In order.
+    pub pending: Vec<OutboxRow>,
+    pub size_bytes: usize,
+    pub has_blocked_lanes: bool,
+    /// Scheduled rows whose time has come, in that order.
+    pub due: Vec<i64>,
+    /// If asked for: the transactions that were writing to the outbox just before the rows were
+    /// read. None also where one of them cannot be followed.
+    pub writers: Option<Vec<String>>,
+}
+
+/// What became of a round's rows, by sequence.
+#[derive(Default)]
+pub struct Settlement {
+    pub sent: Vec<i64>,
+    /// Behind an earlier row of their lane.
+    pub held: HashMap<String, Vec<i64>>,
+    /// Lane, code, and the delay to the next try: none for a dead row.
+    pub failed: Vec<(i64, String, Code, Option<Duration>)>,
+}
+
+impl Store {
+    /// Up to `limit` rows of each kind. No pending row may lie below `floor`.
+    pub async fn read_backlog(
+        &self,
+        floor: i64,
+        limit: usize,
+        wants_writers: bool,
+    ) -> Result<Backlog, SqlError> {
+        let (dialect, now) = (self.dialect, self.dialect.now());
+        let field_bytes =
+            ["id", "type", "key", "traceparent", "correlation_id", "causation_id", "tenant_id"]
+                .map(|column| format!("coalesce(octet_length({column}), 0)"))
+                .join(" + ");
+        let select = |condition: &str, order: &str| {
+            let small =
+                |column: &str| format!("case when is_too_large then null else {column} end");
+            let clipped = |column: &str| {
+                format!(
+                    "case when is_too_large then substr({column}, 1, {MAX_FIELD_BYTES}) else {column} end"
+                )
+            };
+            let [payload, traceparent, correlation, causation, tenant] =
+                ["payload", "traceparent", "correlation_id", "causation_id", "tenant_id"]
+                    .map(small);
+            let [id, event_type, key] = ["id", "type", "key"].map(clipped);
+            format!(
+                "select sequence, attempts, lane, cast(is_too_large as integer), {id}, {event_type}, {key}, {payload}, version, occurred_at, \
+                 {traceparent}, {correlation}, {causation}, {tenant} \
+                 from (select *, coalesce(octet_length(payload), 0) > {MAX_PAYLOAD_BYTES} or {field_bytes} > {MAX_FIELD_BYTES} as is_too_large \
+                 from berth_outbox where {condition} order by {order} limit {limit}) as next"
+            )
+        };
+        // An insert takes its table lock before it draws its sequence, and keeps it to the commit.
+        let writers = match dialect {
+            Dialect::Postgres if wants_writers => {
+                "select case when pid is not null then virtualtransaction end from pg_locks where mode = 'RowExclusiveLock' \
+                 and relation = 'berth_outbox'::regclass and database = (select oid from pg_database where datname = current_database())"
+            }
+            _ => "select null where false",
+        };
+        let statements = vec![
+            Statement::query(writers, []),
+            Statement::query(
+                select(&format!("status = 'failed' and retry_at <= {now}"), "retry_at"),
+                [],
+            ),
+            Statement::query(
+                select("lane is null and due_at is null and sequence >= $1", "sequence"),
+                [floor.into()],
+            ),
+            Statement::query(
+                "select 1 from berth_outbox where lane is not null order by lane limit 1",
+                [],
+            ),
+            Statement::query(
+                format!(
+                    "select sequence from berth_outbox where due_at <= {now} order by due_at, sequence limit {STEP}"
+                ),
+                [],
+            ),
+        ];
+        let [writers, retries, pending, blocked, due] =
+            self.transact(Access::Read, statements).await?;
+        Ok(Backlog {
+            size_bytes: retries.size_bytes() + pending.size_bytes(),
+            retries: outbox_rows(retries),
+            pending: outbox_rows(pending),
+            has_blocked_lanes: !blocked.values.is_empty(),
+            due: due.integers().collect(),
+            writers: writers
+                .tuples()
+                .map(|[writer]| writer.into_text())
+                .collect::<Option<_>>()
+                .filter(|_| wants_writers),
+        })
+    }
+
+    /// The sequence of the first row that waits in each of these lanes, where one does.
+    pub async fn first_in_lanes(&self, lanes: &[&str]) -> Result<HashMap<String, i64>, SqlError> {
+        let sql = format!(
+            "select value, (select sequence from berth_outbox where lane = each.value order by lane, sequence limit 1) from {}",
+            self.dialect.each("$1")
+        );
+        let rows = self.read(&sql, [self.dialect.text_list(lanes)]).await?;
+        Ok(rows
+            .tuples()
+            .filter_map(|[lane, first]| Some((lane.into_text()?, first.integer()?)))
+            .collect())
+    }
+
+    pub async fn settle_outbox(
+        &self,
+        Settlement { sent, held, failed }: &Settlement,
+    ) -> Result<(), SqlError> {
+        let (dialect, mut statements) = (self.dialect, Vec::new());
+        let listed = dialect.within("$1");
+        if !sent.is_empty() {
+            statements.push(Statement::new(
+                format!("delete from berth_outbox where sequence {listed}"),
+                [dialect.integer_list(sent)],
+            ));
+        }
+        let hold = format!("update berth_outbox set lane = $2 where sequence {listed}");
+        statements.extend(held.iter().map(|(lane, rows)| {
+            Statement::new(&*hold, [dialect.integer_list(rows), lane.as_str().into()])
+        }));
+        let fail = format!(
+            "update berth_outbox set lane = $2, error_code = $3, status = $4, retry_at = {}, attempts = attempts + 1 where sequence = $1",
+            dialect.after("$5")
+        );
+        statements.extend(failed.iter().map(|(sequence, lane, code, delay)| {
+            let status = if delay.is_some() { "failed" } else { "dead" };
+            Statement::new(
+                &*fail,
+                [
+                    (*sequence).into(),
+                    lane.as_str().into(),
+                    code.as_str().into(),
+                    status.into(),
+                    (*delay).into(),
+                ],
+            )
+        }));
+        if statements.is_empty() {
+            Ok(())
+        } else {
+            self.transact::<0>(Access::Write, statements).await.map(drop)
+        }
+    }
+
+    /// Gives scheduled rows a new place, at the end of the order.
+    pub async fn enqueue_due(&self, sequences: &[i64]) -> Result<(), SqlError> {
+        const COLUMNS: &str = "id, type, key, payload, version, occurred_at, traceparent, correlation_id, causation_id, tenant_id";
+        let copy = format!(
+            "insert into berth_outbox ({COLUMNS}) select {COLUMNS} from berth_outbox where sequence = $1"
+        );
+        let steps = [&*copy, "delete from berth_outbox where sequence = $1"];
+        let statements = sequences
+            .iter()
+            .flat_map(|sequence| steps.map(|sql| Statement::new(sql, [(*sequence).into()])));
+        self.transact::<0>(Access::Write, statements.collect()).await.map(drop)
+    }
+
+    /// Frees the lanes whose failed or dead row is gone. Returns whether it freed any.
+    pub async fn release_lanes(&self, lease: &Lease) -> Result<bool, SqlError> {
+        // From one lane to the next by the index, so that the rows which wait in them cost nothing.
+        let find = format!(
+            "with recursive lanes(name) as (select min(lane) from berth_outbox where lane is not null \
+             union all select (select min(lane) from berth_outbox where lane > lanes.name) from lanes where name is not null) \
+             select name from lanes where (select status from berth_outbox where lane = lanes.name order by lane, sequence limit 1) = 'pending' \
+             limit {}",
+            10 * STEP
+        );
+        let lanes = Vec::from_iter(self.read(&find, []).await?.texts().map(|[lane]| lane));
+        if lanes.is_empty() {
+            return Ok(false);
+        }
+        // Only the owner may: rows that another freed between two of its reads could be overtaken.
+        let free = format!(
+            "update berth_outbox set lane = null where lane {} and status = 'pending' and exists (select 1 from berth_leases where owner = $2)",
+            self.dialect.within("$1")
+        );
+        Ok(self
+            .write(&free, [self.dialect.text_list(lanes), lease.owner.as_str().into()])
+            .await?
+            .affected
+            > 0)
+    }
+}
+
+fn outbox_rows(rows: Rows) -> Vec<OutboxRow> {
+    let row = |[
+        sequence,
+        attempts,
+        lane,
+        is_too_large,
+        id,
+        event_type,
+        key,
+        payload,
+        version,
+        occurred_at,
+        traceparent,
+        correlation_id,
+        causation_id,
+        tenant_id,
+    ]: [Value; 14]| OutboxRow {
+        sequence: sequence.integer().unwrap_or_default(),
+        attempts: attempts
+            .integer()
+            .and_then(|attempts| attempts.try_into().ok())
+            .unwrap_or_default(),
+        lane: lane.into_text(),
+        is_too_large: is_too_large.integer() == Some(1),
+        id: id.into_text().unwrap_or_default(),
+        event_type: event_type.into_text().unwrap_or_default(),
+        key: key.into_text(),
+        payload: payload.into_text(),
+        version: version.integer().and_then(|version| version.try_into().ok()),
+        occurred_at: occurred_at.into_text().unwrap_or_default(),
+        traceparent: traceparent.into_text(),
+        correlation_id: correlation_id.into_text(),
+        causation_id: causation_id.into_text(),
+        tenant_id: tenant_id.into_text(),
+    };
+    rows.tuples().map(row).collect()
+}

@@ -1,0 +1,98 @@
+//! What an operator can see of the outbox, and do to its failed and dead rows.
+
+use serde::Serialize;
+
+use super::statement::Statement;
+use super::{Access, SqlError, Store, Value};
+
+const MAX_LISTED: usize = 20;
+
+#[derive(Serialize)]
+pub struct OutboxStats {
+    /// Due, and not failed. It includes `held`.
+    pub pending: i64,
+    /// Behind a failed or dead row of their key.
+    pub held: i64,
+    pub scheduled: i64,
+    pub failed: i64,
+    pub dead: i64,
+    /// The age of the oldest row that is not scheduled, by its `occurred_at`.
+    pub oldest_seconds: Option<i64>,
+    /// The first failed and dead rows.
+    pub stuck: Vec<StuckRow>,
+}
+
+#[derive(Serialize)]
+pub struct StuckRow {
+    pub id: String,
+    #[serde(rename = "type")]
+    pub event_type: String,
+    pub status: String,
+    pub code: String,
+}
+
+pub enum Selection {
+    All,
+    Ids(Vec<String>),
+}
+
+impl Store {
+    pub async fn outbox_stats(&self) -> Result<OutboxStats, SqlError> {
+        let oldest = "min(occurred_at) filter (where due_at is null and occurred_at > '1970-01-01' and occurred_at < '9999-01-01')";
+        let age = self.dialect.pick(
+            format!("extract(epoch from now() - {oldest})::bigint"),
+            format!("unixepoch() - unixepoch({oldest})"),
+        );
+        let counts = format!(
+            "select count(*) filter (where status = 'pending' and due_at is null), count(*) filter (where status = 'pending' and lane is not null), \
+             count(due_at), count(*) filter (where status = 'failed'), count(*) filter (where status = 'dead'), {age} from berth_outbox"
+        );
+        let stuck = format!(
+            "select substr(id, 1, 200), substr(type, 1, 249), status, error_code from berth_outbox \
+             where lane is not null and status <> 'pending' order by sequence limit {MAX_LISTED}"
+        );
+        let [counts, stuck] = self
+            .transact(Access::Read, vec![Statement::query(counts, []), Statement::query(stuck, [])])
+            .await?;
+        let counts: [Value; 6] = counts.tuples().next().unwrap_or_default();
+        let [pending, held, scheduled, failed, dead, oldest_seconds] =
+            counts.map(|count| count.integer());
+        let [pending, held, scheduled, failed, dead] =
+            [pending, held, scheduled, failed, dead].map(Option::unwrap_or_default);
+        let stuck = stuck
+            .texts()
+            .map(|[id, event_type, status, code]| StuckRow { id, event_type, status, code })
+            .collect();
+        Ok(OutboxStats { pending, held, scheduled, failed, dead, oldest_seconds, stuck })
+    }
+
+    /// Has the relay try failed and dead rows at once. Returns how many.
+    pub async fn retry_outbox(&self, selection: &Selection) -> Result<u64, SqlError> {
+        let change =
+            format!("update berth_outbox set status = 'failed', retry_at = {}", self.dialect.now());
+        self.change_stuck(&change, "status <> 'pending'", selection).await
+    }
+
+    /// Deletes dead rows, which frees their keys. A failed row may yet be sent, so it stays.
+    pub async fn discard_outbox(&self, selection: &Selection) -> Result<u64, SqlError> {
+        self.change_stuck("delete from berth_outbox", "status = 'dead'", selection).await
+    }
+
+    async fn change_stuck(
+        &self,
+        change: &str,
+        status: &str,
+        selection: &Selection,
+    ) -> Result<u64, SqlError> {
+        let (filter, params) = match selection {
+            Selection::All => (String::new(), vec![]),
+            Selection::Ids(ids) => {
+                (format!("and id {}", self.dialect.within("$1")), vec![self.dialect.text_list(ids)])
+            }
+        };
+        Ok(self
+            .write(&format!("{change} where lane is not null and {status} {filter}"), params)
+            .await?
+            .affected)
+    }
+}

@@ -1,0 +1,61 @@
+//! berth's own tables. They are versioned, and whichever replica comes first migrates them.
+
+use super::statement::Statement;
+use super::{Access, Connection, Dialect, OWN_TIMEOUT, SqlError, Store};
+
+/// Version 1 first. A released script never changes.
+fn scripts(dialect: Dialect) -> &'static [&'static str] {
+    dialect.pick(&[include_str!("schema/1.postgres.sql")], &[include_str!("schema/1.sqlite.sql")])
+}
+
+/// For teams that run their own migrations. After it, berth needs no right to create tables.
+pub fn schema_script(dialect: Dialect) -> String {
+    scripts(dialect).concat()
+}
+
+impl Store {
+    pub(super) async fn ensure_schema(&self) -> Result<(), SqlError> {
+        self.schema.get_or_try_init(|| self.migrate_schema()).await.copied()
+    }
+
+    async fn migrate_schema(&self) -> Result<(), SqlError> {
+        let mut connection = self.connect().await?;
+        let mut begin = self.dialect.begin_own(Access::Write, OWN_TIMEOUT);
+        begin.extend(self.dialect.lock("schema"));
+        connection.run(begin, OWN_TIMEOUT).await?;
+
+        let (version, scripts) =
+            (self.schema_version(&mut connection).await?, scripts(self.dialect));
+        let Some(missing) = scripts.get(version..) else {
+            let message = format!(
+                "berth's tables are at version {version}, and this berth knows {}; upgrade it",
+                scripts.len()
+            );
+            return Err(SqlError::new("55000", message));
+        };
+        let mut statements =
+            Vec::from_iter(missing.iter().flat_map(|script| self.dialect.script(script)));
+        statements.push(Statement::new("commit", []));
+        connection.run(statements, OWN_TIMEOUT).await.map(drop)
+    }
+
+    async fn schema_version(&self, connection: &mut Connection) -> Result<usize, SqlError> {
+        let mut ask = async |sql: &str| {
+            let rows = connection.run(vec![Statement::query(sql, [])], OWN_TIMEOUT).await?;
+            Ok::<_, SqlError>(
+                rows.into_iter().flat_map(|rows| rows.integers()).next().unwrap_or(0) as usize
+            )
+        };
+        // From the catalogue itself: a cached look-up may not yet see what the lock's last holder made.
+        let exists = self.dialect.pick(
+            "select count(*) from pg_class join pg_namespace on pg_namespace.oid = relnamespace \
+             where relname = 'berth_schema' and nspname = any(current_schemas(false))",
+            "select count(*) from sqlite_schema where name = 'berth_schema'",
+        );
+        if ask(exists).await? == 0 {
+            Ok(0)
+        } else {
+            ask("select max(version) from berth_schema").await
+        }
+    }
+}

@@ -1,0 +1,344 @@
+//! The marks, statements and emitted events of one or more calls, which commit together.
+//!
+//! Nothing is sent until a handler asks for rows, or the commit. So most transactions are one
+//! round trip, hold no locks while handlers run, and can drop a failed call with no rollback.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_core::sql_guard::{Effect, classify};
+
+use super::context::Turn;
+use super::dialect::Timeouts;
+use super::statement::{Author, Statement};
+use super::{Access, ContextStore, Dialect, ErrorClass, NewRow, Rows, SqlError, Value};
+
+/// Statements and emitted events of one call, and their bytes.
+const MAX_CALL_STATEMENTS: usize = 100_000;
+const MAX_CALL_BYTES: usize = 64 << 20;
+/// A shared transaction takes no more events once this much waits to be sent.
+const FULL_BYTES: usize = 1 << 20;
+/// Neighbours wait on a shared transaction, so it gives up early, and the culprit runs alone.
+const SHARED: Timeouts = Timeouts {
+    statement: Duration::from_secs(2),
+    lock: Duration::from_millis(100),
+    idle: Duration::from_secs(10),
+};
+const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Why a transaction cannot commit.
+pub struct Fault {
+    /// The event whose statement it was, by the number that `begin_call` was given.
+    pub event: Option<usize>,
+    pub cause: FaultCause,
+}
+
+pub enum FaultCause {
+    Sql(SqlError),
+    /// The event must have a transaction of its own.
+    Unshareable,
+    /// No event is to blame, and the next try can differ: a mark appeared, or groups now take turns.
+    Raced,
+}
+
+/// Why a handler's request was not taken.
+pub enum Refusal {
+    Statement,
+    Limit,
+    /// The transaction has failed, with this error if it was the database's.
+    Failed(Option<SqlError>),
+}
+
+#[derive(Default)]
+struct Call {
+    event: usize,
+    /// The lengths of `marks`, `statements` and `emits` at its start, while nothing of it has been sent.
+    unsent_from: Option<[usize; 3]>,
+    statements: usize,
+    bytes: usize,
+}
+
+pub struct Transaction {
+    /// Other events may join it. Set before its first call.
+    pub is_shared: bool,
+    context: Arc<ContextStore>,
+    call_timeout: Duration,
+    turn: Option<Turn>,
+    /// Handler and event id.
+    marks: Vec<(String, String)>,
+    statements: Vec<(usize, Statement)>,
+    emits: Vec<(usize, Statement)>,
+    unsent_bytes: usize,
+    call: Call,
+    /// Each text is judged once, and kept once.
+    texts: HashMap<Arc<str>, Effect>,
+    insert_outbox: Option<Arc<str>>,
+    is_stateful: bool,
+    took_turns: bool,
+    fault: Option<Fault>,
+}
+
+impl Transaction {
+    pub fn new(context: &Arc<ContextStore>, call_timeout: Duration) -> Self {
+        Self {
+            is_shared: false,
+            context: context.clone(),
+            call_timeout,
+            turn: None,
+            marks: Vec::new(),
+            statements: Vec::new(),
+            emits: Vec::new(),
+            unsent_bytes: 0,
+            call: Call::default(),
+            texts: HashMap::new(),
+            insert_outbox: None,
+            is_stateful: false,
+            took_turns: false,
+            fault: None,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.turn.is_none()
+            && self.marks.is_empty()
+            && self.statements.is_empty()
+            && self.emits.is_empty()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.unsent_bytes >= FULL_BYTES
+    }
+
+    pub fn take_fault(&mut self) -> Option<Fault> {
+        self.fault.take()
+    }
+
+    /// `mark` is the handler and the event's id, where the context has an inbox.
+    pub fn begin_call(&mut self, event: usize, mark: Option<(&str, &str)>) {
+        let unsent_from = Some([self.marks.len(), self.statements.len(), self.emits.len()]);
+        self.call = Call { event, unsent_from, ..Call::default() };
+        self.marks.extend(mark.map(|(handler, id)| (handler.to_owned(), id.to_owned())));
+    }
+
+    /// Takes back the latest call. Returns false if some of it has reached the database.
+    pub fn undo_call(&mut self) -> bool {
+        let Some([marks, statements, emits]) = self.call.unsent_from else { return false };
+        self.marks.truncate(marks);
+        self.statements.truncate(statements);
+        self.emits.truncate(emits);
+        true
+    }
+
+    pub fn execute(&mut self, sql: &str, params: Vec<Value>) -> Result<(), Refusal> {
+        self.queue(sql, params, false)
+    }
+
+    pub async fn query(&mut self, sql: &str, params: Vec<Value>) -> Result<Rows, Refusal> {
+        self.queue(sql, params, true)?;
+        match self.send(Vec::new()).await {
+            Ok(mut rows) => Ok(rows.pop().unwrap_or_default()),
+            Err(fault) => Err(self.fail(fault)),
+        }
+    }
+
+    pub fn emit(&mut self, row: NewRow<'_>) -> Result<(), Refusal> {
+        let sql = self
+            .insert_outbox
+            .get_or_insert_with(|| NewRow::sql(self.context.store.dialect).into())
+            .clone();
+        let statement = Statement::new(sql, row.params());
+        self.admit(&statement)?;
+        self.emits.push((self.call.event, statement));
+        Ok(())
+    }
+
+    /// Either way, the transaction is empty afterwards.
+    pub async fn commit(&mut self) -> Result<(), Fault> {
+        if self.is_empty() {
+            return Ok(());
+        }
+        let (dialect, has_emits) = (self.context.store.dialect, !self.emits.is_empty());
+        let mut closing = Vec::new();
+        if self.is_stateful {
+            closing.extend(
+                dialect
+                    .clean_up()
+                    .into_iter()
+                    .chain(dialect.settings(self.timeouts()))
+                    .map(|statement| (None, statement)),
+            );
+        }
+        closing.extend(self.emits.drain(..).map(|(event, statement)| (Some(event), statement)));
+        // A function that the catalogue did not give away must still leave nothing in the session.
+        if dialect == Dialect::Postgres && !self.texts.is_empty() {
+            closing.push((None, Statement::new("reset all", [])));
+        }
+        closing.push((None, Statement::new("commit", [])));
+        if let Err(fault) = self.send(closing).await {
+            self.roll_back().await;
+            return Err(fault);
+        }
+        self.context.note_commit();
+        if has_emits {
+            self.context.store.emitted.notify_one();
+        }
+        self.end(dialect == Dialect::Sqlite);
+        Ok(())
+    }
+
+    pub async fn roll_back(&mut self) {
+        if let Some(turn) = self.turn.as_mut().filter(|_| !self.is_stateful) {
+            turn.connection.roll_back().await;
+        }
+        self.end(true);
+    }
+
+    /// `state_remains`: no clean-up ran, so a session that may have state must go.
+    fn end(&mut self, state_remains: bool) {
+        if let Some(turn) = self.turn.take().filter(|_| self.is_stateful && state_remains) {
+            turn.connection.close();
+        }
+        *self = Self { is_shared: self.is_shared, ..Self::new(&self.context, self.call_timeout) };
+    }
+
+    fn queue(&mut self, sql: &str, params: Vec<Value>, wants_rows: bool) -> Result<(), Refusal> {
+        let (sql, effect) = match self.texts.get_key_value(sql) {
+            Some((sql, effect)) => (sql.clone(), *effect),
+            None => {
+                let (sql, effect) =
+                    (Arc::<str>::from(sql), classify(sql, &self.context.stateful_names()));
+                self.call.bytes += sql.len();
+                self.unsent_bytes += sql.len();
+                (sql, effect)
+            }
+        };
+        let statement = Statement { sql, params, author: Author::Handler, wants_rows };
+        self.admit(&statement)?;
+        match effect {
+            Effect::Refused => return Err(Refusal::Statement),
+            Effect::Stateful if !self.is_stateful => {
+                self.context.note_stateful();
+                if self.is_shared {
+                    return Err(self.fail(Fault {
+                        event: Some(self.call.event),
+                        cause: FaultCause::Unshareable,
+                    }));
+                }
+                self.is_stateful = true;
+            }
+            Effect::Stateful | Effect::Plain => {}
+        }
+        self.texts.entry(statement.sql.clone()).or_insert(effect);
+        self.statements.push((self.call.event, statement));
+        Ok(())
+    }
+
+    fn admit(&mut self, statement: &Statement) -> Result<(), Refusal> {
+        if let Some(fault) = &self.fault {
+            return Err(refusal_for(fault));
+        }
+        let bytes = statement.params.iter().map(Value::size_bytes).sum::<usize>();
+        self.unsent_bytes += bytes;
+        self.call.bytes += bytes;
+        self.call.statements += 1;
+        if self.call.statements > MAX_CALL_STATEMENTS || self.call.bytes > MAX_CALL_BYTES {
+            Err(Refusal::Limit)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn fail(&mut self, fault: Fault) -> Refusal {
+        refusal_for(self.fault.insert(fault))
+    }
+
+    fn timeouts(&self) -> Timeouts {
+        let alone = Timeouts {
+            statement: self.call_timeout,
+            lock: LOCK_TIMEOUT.min(self.call_timeout / 2).max(Duration::from_millis(1)),
+            idle: self.call_timeout + LOCK_TIMEOUT,
+        };
+        if self.is_shared {
+            Timeouts {
+                statement: SHARED.statement.min(alone.statement),
+                lock: SHARED.lock.min(alone.lock),
+                ..SHARED
+            }
+        } else {
+            alone
+        }
+    }
+
+    fn opening(&mut self) -> Vec<Statement> {
+        let dialect = self.context.store.dialect;
+        let mut opening = vec![dialect.begin(Access::Write)];
+        self.took_turns = self.is_shared && self.context.is_serialised();
+        if self.took_turns {
+            opening.extend(dialect.settings(Timeouts {
+                statement: SHARED.idle,
+                lock: LOCK_TIMEOUT,
+                ..SHARED
+            }));
+            opening.extend(dialect.lock(&format!("context {}", self.context.name)));
+        }
+        opening.extend(dialect.settings(self.timeouts()));
+        opening
+    }
+
+    /// Marks go first, so that no handler reads the effects of another host's run of its event.
+    async fn send(&mut self, closing: Vec<(Option<usize>, Statement)>) -> Result<Vec<Rows>, Fault> {
+        (self.call.unsent_from, self.unsent_bytes) = (None, 0);
+        let mut statements = if self.turn.is_none() { self.opening() } else { Vec::new() };
+        let first_mark = statements.len();
+        statements.extend(self.context.mark_statements(&std::mem::take(&mut self.marks)));
+        let marks = first_mark..statements.len();
+        let mut events = vec![None; statements.len()];
+        for (event, statement) in self
+            .statements
+            .drain(..)
+            .map(|(event, statement)| (Some(event), statement))
+            .chain(closing)
+        {
+            events.push(event);
+            statements.push(statement);
+        }
+
+        let turn = match &mut self.turn {
+            Some(turn) => turn,
+            None => self.turn.insert(
+                self.context
+                    .turn()
+                    .await
+                    .map_err(|error| Fault { event: None, cause: FaultCause::Sql(error) })?,
+            ),
+        };
+        turn.connection.run(statements, self.call_timeout.max(LOCK_TIMEOUT)).await.map_err(
+            |error| {
+                let event = error.index.and_then(|index| *events.get(index)?);
+                let is_marked = error.state == "23505"
+                    && error.index.is_some_and(|index| marks.contains(&index));
+                let must_take_turns =
+                    error.class() == ErrorClass::Conflict && self.is_shared && !self.took_turns;
+                if must_take_turns {
+                    self.context.note_conflict();
+                }
+                Fault {
+                    event,
+                    cause: if is_marked || must_take_turns {
+                        FaultCause::Raced
+                    } else {
+                        FaultCause::Sql(error)
+                    },
+                }
+            },
+        )
+    }
+}
+
+fn refusal_for(fault: &Fault) -> Refusal {
+    Refusal::Failed(match &fault.cause {
+        FaultCause::Sql(error) => Some(error.clone()),
+        FaultCause::Unshareable | FaultCause::Raced => None,
+    })
+}

@@ -1,0 +1,97 @@
+//! `outbox`: events that leave if and only if the current event's transaction commits.
+
+use std::time::Duration;
+
+use berth_core::envelope::Envelope;
+use berth_core::failure::Code;
+use berth_core::record::Record;
+use berth_core::routes::{Routes, key_at};
+use serde_json::value::RawValue;
+
+use crate::store::NewRow;
+use crate::wasm::bindings::berth::handler::outbox::{Draft, Host};
+use crate::wasm::bindings::berth::handler::types::Failure;
+use crate::wasm::guest::Guest;
+
+const MAX_DELAY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+impl Host for Guest {
+    fn emit(&mut self, draft: Draft) -> Result<String, Failure> {
+        self.publish(draft, None)
+    }
+
+    fn schedule(&mut self, draft: Draft, delay_ms: u64) -> Result<String, Failure> {
+        self.publish(draft, Some(Duration::from_millis(delay_ms)))
+    }
+}
+
+impl Guest {
+    fn publish(&mut self, mut draft: Draft, delay: Option<Duration>) -> Result<String, Failure> {
+        self.transaction()?;
+        let (received, context) = (self.received.clone(), self.context.clone());
+        let cause = received.as_ref().and_then(|received| {
+            Some((Envelope::decode(&received.record).ok()?, &received.record))
+        });
+        // From the host, because a guest that was initialised at build time repeats its random numbers.
+        let (id, attributes) =
+            (uuid::Uuid::now_v7().to_string(), std::mem::take(&mut draft.attributes));
+        let row = cause.as_ref().ok_or("no event is being handled".to_owned()).and_then(
+            |(envelope, record)| {
+                new_row(&id, draft, &attributes, delay, (envelope, record), &context.routes)
+            },
+        );
+        let row = row.map_err(|problem| self.refuse(Code::INVALID_EVENT, &problem))?;
+        self.transaction()?.emit(row).map_err(|refusal| self.explain(refusal))?;
+        Ok(id)
+    }
+}
+
+/// Refuses here what would otherwise become a dead row, while the handler's SQL can still be undone.
+fn new_row<'a>(
+    id: &'a str,
+    Draft { event_type, version, payload, key, .. }: Draft,
+    attributes: &'a [(String, String)],
+    delay: Option<Duration>,
+    (cause, record): (&'a Envelope<'a>, &'a Record),
+    routes: &Routes,
+) -> Result<NewRow<'a>, String> {
+    routes.topic(&event_type).map_err(|error| format!("`event-type`: {error}"))?;
+    if event_type.is_empty() || version == 0 {
+        return Err("`event-type` must not be empty, and `version` starts at 1".to_owned());
+    }
+    if delay.is_some_and(|delay| delay > MAX_DELAY) {
+        return Err("the delay is longer than 100 years".to_owned());
+    }
+    let payload = Some(String::from_utf8(payload).map_err(|_| "`payload` is not UTF-8")?)
+        .filter(|json| !json.is_empty());
+    let json = payload.as_deref().map(serde_json::from_str::<&RawValue>).transpose();
+    let json = json.map_err(|error| format!("`payload` is not JSON: {error}"))?;
+    let key = key
+        .or_else(|| Some(key_at(routes.key_pointer(&event_type)?, json?)?.into_owned()))
+        .or_else(|| Some(str::from_utf8(record.key()?).ok()?.to_owned()));
+
+    let mut row = NewRow {
+        id,
+        event_type,
+        key,
+        payload,
+        version,
+        traceparent: cause.traceparent_in(record),
+        correlation_id: cause.correlation_id.as_deref().unwrap_or(&cause.id),
+        causation_id: &cause.id,
+        tenant_id: cause.tenant_id.as_deref(),
+        delay,
+    };
+    for (name, value) in attributes {
+        match name.as_str() {
+            "tenant-id" => row.tenant_id = Some(value),
+            "correlation-id" => row.correlation_id = value,
+            _ => {
+                return Err(format!(
+                    "the attributes of an envelope are `tenant-id` and `correlation-id`, not {name:?}"
+                ));
+            }
+        }
+    }
+    Ok(row)
+}

@@ -1,0 +1,133 @@
+//! berth's own tables, a context's migrations, and recorded subscriptions.
+
+use std::fs;
+
+use berth_tests::database::Engine;
+use berth_tests::site::Site;
+use berth_tests::until;
+use serde_json::json;
+
+use crate::{doing, execute, plain, with};
+
+on_both_databases![
+    replicas_that_start_together_migrate_once,
+    a_failing_or_edited_migration_stops_only_its_context,
+    the_printed_schema_is_enough_and_a_newer_one_is_refused,
+    a_missing_handler_is_held_across_restarts_until_it_is_retired,
+];
+
+fn replicas_that_start_together_migrate_once(engine: Engine) {
+    let site = Site::on(engine, "defaults.sql = true");
+    site.deploy("a", "h v1 t");
+    site.migration("a", "2_table.sql", "\u{feff}-- first\r\ncreate table runs (name text);\r\n\r\ninsert into runs values ('2');\r\n");
+    site.migration("a", "10_own.postgres.sql", "insert into runs values ('postgres')");
+    site.migration("a", "10_own.sqlite.sql", "insert into runs values ('sqlite')");
+    site.migration("a", "notes.md", "not a migration");
+    let hosts = [(); 3].map(|()| site.start());
+    hosts.iter().for_each(|host| host.await_ready());
+    let own = if engine == Engine::Postgres { "postgres" } else { "sqlite" };
+    assert_eq!(
+        (site.database.column("select name from runs"), site.database.count("berth_schema")),
+        (vec!["2".to_owned(), own.to_owned()], 1)
+    );
+    assert!(hosts.iter().all(|host| host.lines_with("plugin problem").is_empty()));
+
+    site.migration(
+        "a",
+        "2_table.sql",
+        "-- first\ncreate table runs (name text);\n\ninsert into runs values ('2');",
+    );
+    site.migration("a", "11_live.sql", "create table live (name text)");
+    until("the new migration", || {
+        hosts.iter().any(|host| !host.lines_with("11_live.sql").is_empty())
+    });
+    site.publish([doing("1", [execute("insert into live values ($1)", json!(["$id"]))])]);
+    until("its use", || site.database.count("live") == 1);
+}
+
+fn a_failing_or_edited_migration_stops_only_its_context(engine: Engine) {
+    let site = Site::on(engine, "contexts.a-ID.sql = true");
+    site.deploy("a", "h v1 t");
+    site.deploy("b", "h v1 t");
+    site.migration(
+        "a",
+        "5_first.sql",
+        "create table half (n integer); commit; insert into missing values (1)",
+    );
+    let host = site.start();
+    site.publish([plain("1")]);
+    assert_eq!(host.await_handled("1").context, site.context("b"));
+    assert!(host.await_line("must not begin or end one").contains("migrations/5_first.sql"));
+    site.migration(
+        "a",
+        "5_first.sql",
+        "create table half (n integer); insert into missing values (1)",
+    );
+    assert!(host.await_line("it failed with SQL_42").contains("missing"));
+    assert_eq!(host.calls_for("1").len(), 1);
+
+    let mended = "create table half (n integer)";
+    site.migration("a", "5_first.sql", mended);
+    until("the mended context", || host.calls_for("1").len() == 2);
+    site.migration("a", "5_first.sql", "create table half (n bigint)");
+    assert!(host.await_line("differs from the one that was applied").contains("5_first.sql"));
+    assert_eq!(
+        ["a", "b"].map(|context| host.status(&site.context(context))["state"].take()),
+        ["blocked", "ready"]
+    );
+    site.migration("a", "5_first.sql", mended);
+    host.await_ready();
+    site.migration("a", "4_late.sql", "select 1");
+    assert!(host.await_line("give it a higher one").contains("4_late.sql"));
+
+    site.migration("b", "1_ungranted.sql", "select 1");
+    site.migration("a", "unnumbered.sql", "select 1");
+    site.berth("check")
+        .fails_with("migrations need `sql = true`")
+        .fails_with("unnumbered.sql: a migration's name");
+}
+
+fn the_printed_schema_is_enough_and_a_newer_one_is_refused(engine: Engine) {
+    let site = Site::on(engine, "");
+    site.database.execute(&site.berth("outbox schema").ok());
+    site.database.execute("insert into berth_outbox (type, key, payload) values ('t', 'k', '{}')");
+    assert!(site.berth("outbox stats").ok().contains("1 pending"));
+    site.database.execute("insert into berth_schema values (99)");
+    site.berth("outbox stats").fails_with("at version 99");
+}
+
+fn a_missing_handler_is_held_across_restarts_until_it_is_retired(engine: Engine) {
+    let site = Site::on(engine, "routes = [{ types = ['t', 'u'], topic = 't' }]");
+    site.deploy("a", "h v1 t");
+    site.deploy("a", "other v1 u");
+    site.run().stop();
+    fs::remove_file(site.plugin("a", "h")).unwrap();
+    site.publish([plain("held"), with(plain("behind"), "type", "u")]);
+    let host = site.run();
+    assert_eq!(host.await_stuck(&site.context("a"), "held")["handler"], "h");
+    assert_eq!((site.committed("a", "t"), host.calls().len()), (vec![0], 0));
+
+    site.berth(&format!("retire {}/othr", site.context("a"))).fails_with("did you mean `other`?");
+    site.berth(&format!("retire {}/h", site.context("a"))).ok();
+    host.await_handled("behind");
+}
+
+#[test]
+fn a_replica_that_lacks_a_new_handler_holds_its_types() {
+    let site = Site::new("routes = [{ types = ['t', 'u'], topic = 't' }]");
+    site.deploy("a", "h v1 t");
+    let behind = site.run();
+    for identity in ["h v1 t", "new v1 u"] {
+        site.put(
+            format!("ahead/{}/{}.wasm", site.context("a"), &identity[..1]),
+            berth_tests::site::probe(identity),
+        );
+    }
+    let mut ahead = berth_tests::host::Host::start(&mut site.command("run --plugins ahead"));
+    behind.await_line("is not here");
+    ahead.stop();
+    site.publish([with(plain("1"), "type", "u")]);
+    behind.await_stuck(&site.context("a"), "held");
+    site.deploy("a", "new v1 u");
+    behind.await_handled("1");
+}

@@ -1,0 +1,258 @@
+//! The relay, and `berth outbox`.
+
+use std::collections::{HashMap, HashSet};
+
+use berth_tests::database::Engine;
+use berth_tests::host::{Host, Signal};
+use berth_tests::kafka::{self, header};
+use berth_tests::proxy::Proxy;
+use berth_tests::site::Site;
+use berth_tests::until;
+use rdkafka::Message;
+use serde_json::{Value, json};
+
+use crate::dead_letters::noise;
+
+on_both_databases![
+    a_plain_insert_is_published_unchanged_with_no_plugins,
+    a_dead_row_holds_back_only_its_key,
+    a_scheduled_row_joins_its_key_when_it_is_due,
+    a_broker_outage_makes_no_row_dead,
+    two_hosts_lose_nothing_when_the_owner_is_killed_or_frozen,
+];
+
+const OWNER: &str = "this host relays";
+
+/// A site with berth's tables, and no plugins folder.
+fn relaying(engine: Engine, settings: &str) -> Site {
+    let site = Site::on(engine, settings);
+    std::fs::remove_dir(site.path("plugins")).unwrap();
+    site.berth("outbox stats").ok();
+    site
+}
+
+fn row(id: &str, event_type: &str, key: &str, payload: &str) -> String {
+    format!(
+        "insert into berth_outbox (id, type, key, payload) values ('{id}', '{event_type}', '{key}', '{payload}');"
+    )
+}
+
+/// Rows whose payloads are their numbers.
+pub fn numbered_rows(numbers: std::ops::Range<usize>, keys: usize) -> String {
+    format!(
+        "with recursive n(i) as (select {} union all select i + 1 from n where i + 1 < {}) \
+         insert into berth_outbox (type, key, payload) select 't', 'key-' || (i % {keys}), cast(i as text) from n order by i",
+        numbers.start, numbers.end
+    )
+}
+
+pub fn await_drained(site: &Site) {
+    until("an empty outbox", || site.database.count("berth_outbox") == 0);
+}
+
+#[track_caller]
+pub fn assert_first_copies_in_key_order(site: &Site, count: usize) {
+    let (mut ids, mut last_of_key) = (HashSet::new(), HashMap::new());
+    let records = kafka::read(&site.topic("t"));
+    for record in records.iter().filter(|record| ids.insert(header(record, "x-event-id"))) {
+        let number =
+            serde_json::from_slice::<Value>(record.payload().unwrap()).unwrap()["payload"].as_u64();
+        assert!(last_of_key.insert(record.key(), number).flatten() < number);
+    }
+    assert_eq!(ids.len(), count);
+}
+
+fn published(site: &Site, count: usize) -> Vec<String> {
+    kafka::await_records(&site.topic("t"), count)
+        .iter()
+        .map(|record| header(record, "x-event-id").unwrap())
+        .collect()
+}
+
+fn stats(site: &Site) -> Value {
+    let report: Value = serde_json::from_str(&site.berth("outbox stats --json").ok()).unwrap();
+    report.as_object().unwrap().values().next().unwrap().clone()
+}
+
+fn a_plain_insert_is_published_unchanged_with_no_plugins(engine: Engine) {
+    let site = relaying(engine, "routes = [{ types = 't', key = '/z' }]");
+    let _host = site.run();
+    let payload = r#"{"z": 12345678901234567890123, "a": [1.10, "é"]}"#;
+    for values in [
+        format!("('t', 'k', '{payload}')"),
+        format!("('t', null, '{payload}')"),
+        "('t', null, null)".to_owned(),
+    ] {
+        site.database
+            .execute(&format!("insert into berth_outbox (type, key, payload) values {values}"));
+        await_drained(&site);
+    }
+    let records = kafka::await_records(&site.topic("t"), 3);
+    let text = |bytes: Option<&[u8]>| String::from_utf8(bytes.unwrap().to_vec()).unwrap();
+    let ids = Vec::from_iter(records.iter().map(|record| header(record, "x-event-id").unwrap()));
+    assert_eq!(
+        Vec::from_iter(records.iter().map(|record| text(record.key()))),
+        ["k", "12345678901234567890123", &ids[2]]
+    );
+    assert!(
+        ids.is_sorted() && ids.iter().all(|id| id.len() == 36 && &id[14..15] == "7"),
+        "{ids:?}"
+    );
+    let value = text(records[0].payload());
+    assert!(
+        value.starts_with(&format!(
+            r#"{{"id":"{}","type":"t","version":1,"occurredAt":"20"#,
+            ids[0]
+        ))
+    );
+    assert!(
+        value.ends_with(&format!(r#"Z","payload":{payload}}}"#))
+            && !text(records[2].payload()).contains("payload")
+    );
+}
+
+fn a_dead_row_holds_back_only_its_key(engine: Engine) {
+    let site = relaying(engine, "");
+    kafka::create_topic(&site.topic("t"), 1, &[("max.message.bytes", "100000")]);
+    let bad = [
+        ("json", "t", "{".to_owned()),
+        ("topic", "a b", "1".to_owned()),
+        ("size", "t", format!("\"{}\"", noise(200_000).replace('\'', ""))),
+    ];
+    let rows = bad.iter().map(|(key, event_type, payload)| {
+        row(key, event_type, key, payload) + &row(&format!("{key} 2"), "t", key, "2")
+    });
+    site.database.execute(&(String::from_iter(rows) + &row("free", "t", "free", "1")));
+    let host = site.run();
+    until("three dead rows", || stats(&site)["dead"] == 3);
+    site.database.execute(&(row("json 3", "t", "json", "3") + &row("free 2", "t", "free", "2")));
+    until("the held rows", || stats(&site)["held"] == 4);
+    assert_eq!(published(&site, 2), ["free", "free 2"]);
+    let stuck = stats(&site)["stuck"].take();
+    assert_eq!(
+        [0, 1, 2].map(|index| stuck[index]["code"].clone()),
+        ["INVALID_JSON", "INVALID_TOPIC", "TOO_LARGE"]
+    );
+
+    site.database.execute("update berth_outbox set payload = '1' where id = 'json'");
+    assert_eq!(site.berth("outbox retry json").ok(), "1 row will be tried again\n");
+    assert_eq!(published(&site, 5)[2..], ["json", "json 2", "json 3"]);
+    site.berth("outbox discard free").fails_with("not every id");
+    assert_eq!(site.berth("outbox discard --all").ok(), "discarded 2 rows\n");
+    await_drained(&site);
+    assert_eq!((published(&site, 7).len(), host.lines_with("is dead").len()), (7, 3));
+}
+
+fn a_scheduled_row_joins_its_key_when_it_is_due(engine: Engine) {
+    let site = relaying(engine, "");
+    site.database.execute("insert into berth_outbox (id, type, key, due_at) values ('second', 't', 'k', '2999-01-01'), ('first', 't', 'k', '2999-01-01')");
+    site.database.execute(&row("now", "t", "k", "1"));
+    let mut host = site.run();
+    assert_eq!(
+        (published(&site, 1), stats(&site)["scheduled"].take()),
+        (vec!["now".to_owned()], json!(2))
+    );
+    host.stop();
+    site.database.execute(&row("before they were due", "t", "k", "1"));
+    site.database.execute("update berth_outbox set due_at = '2020-01-01' where id = 'first'; update berth_outbox set due_at = '2020-01-02' where id = 'second'");
+    let _host = site.run();
+    assert_eq!(published(&site, 4), ["now", "before they were due", "first", "second"]);
+}
+
+fn a_broker_outage_makes_no_row_dead(engine: Engine) {
+    let proxy = Proxy::start();
+    let site = relaying(
+        engine,
+        &format!(
+            "topics.partitions = 3\nkafka.publish_timeout = '3s'\nkafka.brokers = '{}'",
+            proxy.address
+        ),
+    );
+    site.database.execute(&numbered_rows(0..10_000, 5));
+    let host = site.run();
+    until("some rows", || kafka::ends(&site.topic("t")).iter().sum::<i64>() > 100);
+    proxy.cut();
+    until("failed rows", || stats(&site)["failed"] != 0);
+    host.await_line("Kafka does not answer");
+    site.database.execute(&numbered_rows(10_000..11_000, 5));
+    assert_eq!(stats(&site)["dead"], 0);
+    proxy.mend();
+    await_drained(&site);
+    assert_first_copies_in_key_order(&site, 11_000);
+    assert!(host.lines_with("is dead").is_empty());
+}
+
+fn two_hosts_lose_nothing_when_the_owner_is_killed_or_frozen(engine: Engine) {
+    let site = relaying(engine, "topics.partitions = 3");
+    let mut sent = 0;
+    let mut catch_mid_round = || {
+        let before: i64 = kafka::ends(&site.topic("t")).iter().sum();
+        site.database.execute(&numbered_rows(sent..sent + 10_000, 7));
+        sent += 10_000;
+        until("some rows", || kafka::ends(&site.topic("t")).iter().sum::<i64>() > before + 500);
+    };
+    let start_owner = |host: Host| Some(host).inspect(|host| drop(host.await_line(OWNER))).unwrap();
+    let (mut first, second) = (start_owner(site.run()), site.run());
+    catch_mid_round();
+    assert!(second.lines_with(OWNER).is_empty());
+    first.kill();
+    await_drained(&site);
+
+    // A process that is frozen while it writes would lock all of a SQLite file.
+    let third = site.run();
+    catch_mid_round();
+    if engine == Engine::Postgres {
+        second.signal(Signal::STOP);
+        third.await_line(OWNER);
+        second.signal(Signal::CONT);
+        second.await_line("another host relays");
+    }
+    await_drained(&site);
+    assert_first_copies_in_key_order(&site, 20_000);
+}
+
+#[test]
+fn a_row_that_commits_late_is_sent_and_before_its_keys_next() {
+    let site = relaying(Engine::Postgres, "");
+    let (_host, slow) = (site.run(), site.database.another_connection());
+    slow.execute("begin; insert into berth_outbox (type, key, payload) values ('t', 'late', '1')");
+    site.database.execute(&numbered_rows(0..30_000, 30_000));
+    await_drained(&site);
+    slow.execute("commit; insert into berth_outbox (type, key, payload) values ('t', 'late', '2')");
+    await_drained(&site);
+    assert_first_copies_in_key_order(&site, 30_002);
+    assert_eq!(site.database.count("pg_trigger where tgrelid = 'berth_outbox'::regclass"), 0);
+}
+
+#[test]
+fn rows_that_are_restored_below_the_sent_ones_are_found() {
+    let site = relaying(Engine::Postgres, "");
+    let (_host, snapshot) = (site.run(), site.database.another_connection());
+    snapshot.execute("begin isolation level repeatable read; select count(*) from berth_outbox");
+    site.database.execute(&numbered_rows(0..30_000, 30_000));
+    await_drained(&site);
+    site.database.execute("alter sequence berth_outbox_sequence_seq restart; insert into berth_outbox (type, payload) values ('t', '0')");
+    await_drained(&site);
+    assert_first_copies_in_key_order(&site, 30_001);
+}
+
+#[test]
+fn a_row_waits_for_a_topic_that_berth_may_not_create() {
+    let site = relaying(Engine::Postgres, "topics.create = false");
+    site.database.execute(&(row("1", "t", "k", "1") + &row("2", "t", "k", "2")));
+    let _host = site.run();
+    until("a failed row", || stats(&site)["stuck"][0]["code"] == "TOPIC_UNAVAILABLE");
+    site.berth("outbox discard 1").fails_with("not every id");
+    kafka::create_topic(&site.topic("t"), 1, &[]);
+    assert_eq!(published(&site, 2), ["1", "2"]);
+}
+
+#[test]
+fn large_rows_are_read_a_few_at_a_time() {
+    let site = relaying(Engine::Postgres, "");
+    site.database.execute("insert into berth_outbox (type, payload) select 't', '\"' || repeat('x', 900000) || '\"' from generate_series(1, 90)");
+    site.database.execute("insert into berth_outbox (type, payload) values ('t', '\"' || repeat('x', 70000000) || '\"')");
+    let _host = site.run();
+    until("the last row", || stats(&site)["stuck"][0]["code"] == "TOO_LARGE");
+    assert_eq!((kafka::ends(&site.topic("t")), site.database.count("berth_outbox")), (vec![90], 1));
+}
