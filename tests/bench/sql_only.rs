@@ -1,12 +1,11 @@
 //! The limits: the workloads' SQL, prepared once and pipelined, with no Kafka and no wasm.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use berth_tests::database::{RUNTIME, postgres_client};
-use futures_util::future::{join, join_all, try_join_all};
+use futures_util::future::{join, join_all};
 use tokio_postgres::Client;
-use tokio_postgres::types::ToSql;
 
 use crate::backlog::Backlog;
 use crate::measure::{Sample, Stopwatch};
@@ -14,7 +13,7 @@ use crate::work;
 
 const GROUP: usize = 256;
 const DRAIN_ROWS: usize = 2_000;
-const MARK: &str = "insert into berth_inbox (event_id, context, handler) select unnest($1::text[]), 'bench-0123456789', 'workload' on conflict do nothing";
+const MARK: &str = "insert into berth_inbox (event_id, context, handler) select unnest($1::text[]), 'bench-0123456789', 'workload'";
 const EMIT: &str = "insert into berth_outbox (id, type, key, payload, correlation_id, causation_id) \
     select id, $4, key, payload, id, id from unnest($1::text[], $2::text[], $3::text[]) as emitted(id, key, payload)";
 
@@ -32,12 +31,17 @@ pub fn groups(backlog: &Backlog, work: Work) -> Sample {
     let connect = || postgres_client(&backlog.site.database.url);
     let (writers, drainer) =
         (Vec::from_iter((0..backlog.partitions).map(|_| connect())), connect());
-    let (writing, stopwatch) =
-        (AtomicUsize::new(writers.len()), Stopwatch::start(std::process::id()));
-    let write = async |(partition, client): (usize, &Client)| {
+    let inputs = Vec::from_iter((0..writers.len()).map(|partition| {
         let own = (1..=backlog.events)
             .filter(|sequence| (sequence % backlog.keys) as usize % writers.len() == partition);
-        write_groups(client, &Vec::from_iter(own), backlog, work).await.unwrap();
+        Vec::from_iter(
+            Vec::from_iter(own).chunks(GROUP).map(|sequences| Group::new(sequences, backlog, work)),
+        )
+    }));
+    let (writing, stopwatch) =
+        (AtomicUsize::new(writers.len()), Stopwatch::start(std::process::id()));
+    let write = async |(client, groups): (&Client, &Vec<Group>)| {
+        write_groups(client, groups, work).await.unwrap();
         writing.fetch_sub(1, Ordering::Relaxed);
     };
     let relay = async {
@@ -48,45 +52,61 @@ pub fn groups(backlog: &Backlog, work: Work) -> Sample {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     };
-    RUNTIME.block_on(join(join_all(writers.iter().enumerate().map(write)), relay));
+    RUNTIME.block_on(join(join_all(writers.iter().zip(&inputs).map(write)), relay));
     Sample { peak_mib: 0.0, ..stopwatch.stop(backlog.events) }
+}
+
+/// One transaction's input, made before the clock starts.
+struct Group {
+    ids: Vec<String>,
+    keys: Vec<String>,
+    payloads: Vec<String>,
+    /// The handler's statements as one message, so that the server answers once, as it does berth.
+    script: String,
+}
+
+impl Group {
+    fn new(sequences: &[u64], backlog: &Backlog, work: Work) -> Self {
+        let column =
+            |cell: &dyn Fn(u64) -> String| Vec::from_iter(sequences.iter().copied().map(cell));
+        let call = |sequence: u64| match work {
+            Work::Count => format!("execute own(1, {});", sequence % 10),
+            _ => format!("execute own({}, {sequence}, 5248);", sequence % backlog.keys),
+        };
+        Self {
+            // As long as a UUIDv7, and as well ordered.
+            ids: column(&|sequence| format!("{sequence:036x}")),
+            keys: column(&|sequence| format!("customer-{}", sequence % backlog.keys)),
+            payloads: column(&|sequence| backlog.payload(sequence)),
+            script: column(&call).concat(),
+        }
+    }
 }
 
 async fn write_groups(
     client: &Client,
-    sequences: &[u64],
-    backlog: &Backlog,
+    groups: &[Group],
     work: Work,
 ) -> Result<(), tokio_postgres::Error> {
     let (mark, emit) = (client.prepare(MARK).await?, client.prepare(EMIT).await?);
-    let own = client.prepare(if work == Work::Count { work::COUNT } else { work::INSERT }).await?;
+    client
+        .batch_execute(&format!(
+            "prepare own as {}",
+            if work == Work::Count { work::COUNT } else { work::INSERT }
+        ))
+        .await?;
     let begin =
         if work == Work::Count { "begin; select pg_advisory_xact_lock(1)" } else { "begin" };
-    let started_ms = UNIX_EPOCH.elapsed().unwrap().as_millis();
-    for group in sequences.chunks(GROUP) {
-        let column = |cell: &dyn Fn(u64) -> String| Vec::from_iter(group.iter().copied().map(cell));
-        // As long as a UUIDv7, and as well ordered.
-        let ids = column(&|sequence| format!("{started_ms:016x}{sequence:020x}"));
-        let params = |sequence: u64| match work {
-            Work::Count => vec![1, sequence as i64 % 10],
-            _ => vec![(sequence % backlog.keys) as i64, sequence as i64, 5248],
-        };
-        let emitted = (work == Work::InsertAndEmit).then(|| {
-            (
-                column(&|sequence| format!("customer-{}", sequence % backlog.keys)),
-                column(&|sequence| backlog.payload(sequence)),
-            )
-        });
+    for Group { ids, keys, payloads, script } in groups {
         let emits = async {
-            let Some((keys, payloads)) = &emitted else { return Ok(0) };
-            client.execute(&emit, &[&ids, keys, payloads, &work::EMITTED_TYPE]).await
+            match work {
+                Work::InsertAndEmit => {
+                    client.execute(&emit, &[ids, keys, payloads, &work::EMITTED_TYPE]).await
+                }
+                _ => Ok(0),
+            }
         };
-        // `try_join_all` keeps the order of sending only for short lists, so each goes out as it is made.
-        let marks: [&(dyn ToSql + Sync); 1] = [&ids];
-        let statements = try_join_all(group.chunks(16).map(|few| {
-            try_join_all(few.iter().map(|sequence| client.execute_raw(&own, params(*sequence))))
-        }));
-        tokio::try_join!(biased; client.batch_execute(begin), client.execute(&mark, &marks), statements, emits, client.batch_execute("commit"))?;
+        tokio::try_join!(biased; client.batch_execute(begin), client.execute_raw(&mark, [ids]), client.batch_execute(script), emits, client.batch_execute("commit"))?;
     }
     Ok(())
 }

@@ -131,3 +131,39 @@ fn a_replica_that_lacks_a_new_handler_holds_its_types() {
     site.deploy("a", "new v1 u");
     behind.await_handled("1");
 }
+
+#[test]
+fn an_old_replica_that_restarts_holds_the_types_of_a_newer_version() {
+    let site = Site::new("routes = [{ types = ['t', 'u'], topic = 't' }]");
+    for identity in ["h v1 t", "h v2 t u"] {
+        site.deploy("a", identity);
+        site.run().stop();
+    }
+    site.deploy("a", "h v1 t");
+    site.publish([with(plain("1"), "type", "u")]);
+    let host = site.run();
+    host.await_stuck(&site.context("a"), "held");
+    site.deploy("a", "h v2 t u");
+    host.await_handled("1");
+}
+
+#[test]
+fn rebuilding_a_sqlite_table_does_not_cascade() {
+    let site = Site::on(Engine::Sqlite, "defaults.sql = true");
+    site.deploy("a", "h v1 t");
+    site.migration(
+        "a",
+        "1.sql",
+        "create table orders (id integer primary key); create table lines (id references orders on delete cascade); \
+         insert into orders values (1); insert into lines values (1)",
+    );
+    site.migration(
+        "a",
+        "2.sql",
+        "pragma foreign_keys = off; create table new (id integer primary key, note text); \
+         insert into new select id, null from orders; drop table orders; alter table new rename to orders",
+    );
+    site.migration("a", "3.sql", "insert into lines values (2)");
+    assert!(site.start().await_line("SQL_23503").contains("3.sql"));
+    assert_eq!(site.database.column("select id from lines"), ["1"]);
+}

@@ -40,8 +40,15 @@ fn a_retrying_record_holds_up_only_its_partition() {
 
 #[test]
 fn with_key_ordering_a_failing_or_hanging_key_holds_up_only_itself() {
+    assert_eq!(one_key_holds_up_only_itself("defaults.inbox = false"), 0);
+    // Here the hanging call's neighbours are rolled back with it, and called again.
+    one_key_holds_up_only_itself("");
+}
+
+/// Returns the number of calls that were repeated.
+fn one_key_holds_up_only_itself(settings: &str) -> usize {
     let site = one_handler(&format!(
-        "defaults.ordering = 'key'\ndefaults.timeout = '1h'\n{RETRY_FOREVER}"
+        "defaults.ordering = 'key'\ndefaults.timeout = '1h'\n{RETRY_FOREVER}\n{settings}"
     ));
     let script = |number| match number {
         100 => until_fixed(),
@@ -52,10 +59,10 @@ fn with_key_ordering_a_failing_or_hanging_key_holds_up_only_itself() {
     let host = site.run();
     let is_behind = |number: usize| number >= 100 && matches!(number % 16, 4 | 5);
     let free = (0..320).filter(|number| !is_behind(*number)).count();
-    until("the other keys", || host.handled().len() >= free);
+    until("the other keys", || host.status(&site.context("a"))["handled"] == free);
     until("the watermark", || site.committed("a", "t") == [100]);
     assert!(host.handled().iter().all(|seen| !is_behind(seen.id.parse().unwrap())));
-    assert_eq!(assert_all_in_key_order(host.handled(), free), 0);
+    assert_all_in_key_order(host.handled(), free)
 }
 
 /// Returns the number of events that were handled twice.

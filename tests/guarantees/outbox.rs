@@ -41,7 +41,7 @@ fn row(id: &str, event_type: &str, key: &str, payload: &str) -> String {
 pub fn numbered_rows(numbers: std::ops::Range<usize>, keys: usize) -> String {
     format!(
         "with recursive n(i) as (select {} union all select i + 1 from n where i + 1 < {}) \
-         insert into berth_outbox (type, key, payload) select 't', 'key-' || (i % {keys}), cast(i as text) from n order by i",
+         insert into berth_outbox (type, key, payload) select 't', 'key-' || (i % {keys}), cast(i as text) from n order by n.i",
         numbers.start, numbers.end
     )
 }
@@ -255,4 +255,23 @@ fn large_rows_are_read_a_few_at_a_time() {
     let _host = site.run();
     until("the last row", || stats(&site)["stuck"][0]["code"] == "TOO_LARGE");
     assert_eq!((kafka::ends(&site.topic("t")), site.database.count("berth_outbox")), (vec![90], 1));
+}
+
+#[test]
+fn a_scheduled_row_that_is_deleted_as_it_comes_due_is_not_sent() {
+    let site = relaying(Engine::Postgres, "");
+    site.database
+        .execute("insert into berth_outbox (id, type, due_at) values ('cancelled', 't', now())");
+    let application = site.database.another_connection();
+    application.execute("begin; delete from berth_outbox");
+    let _host = site.run();
+    until("the relay's move", || {
+        site.database.count(
+            "pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'",
+        ) == 1
+    });
+    application.execute("commit");
+    site.database.execute(&row("after", "t", "k", "1"));
+    await_drained(&site);
+    assert_eq!(published(&site, 1), ["after"]);
 }

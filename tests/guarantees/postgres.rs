@@ -100,7 +100,10 @@ const SETTERS: [&str; 6] = [
 
 #[test]
 fn session_state_never_reaches_the_next_event() {
-    assert_no_state_reaches_the_next_event(&with_effects(""), &SETTERS);
+    // One host each, because the first would end all sharing for a while.
+    for setter in SETTERS {
+        assert_no_state_reaches_the_next_event(&with_effects(""), &[setter]);
+    }
 }
 
 #[test]
@@ -108,10 +111,11 @@ fn state_that_a_function_or_a_trigger_sets_never_reaches_the_next_event() {
     for setter in ["select enter()", "insert into visits values (1)"] {
         let site = with_effects("");
         site.database.execute(
-            "create function set_tenant() returns void language plpgsql as $$ begin set local app.tenant = 'north'; end $$; \
+            "create function set_tenant() returns void language plpgsql as $$ begin /* why */ set local app.tenant = 'north'; end $$; \
              create function enter() returns void language sql as 'select set_tenant()'; \
              create function on_visit() returns trigger language plpgsql as $$ begin perform enter(); return new; end $$; \
-             create table visits (n int); create trigger visit before insert on visits for each row execute function on_visit()",
+             create table visits (n int) partition by list (n); create table first_ones partition of visits default; \
+             create trigger visit before insert on first_ones for each row execute function on_visit()",
         );
         assert_no_state_reaches_the_next_event(&site, &[setter]);
     }
@@ -219,6 +223,21 @@ fn a_database_outage_of_a_minute_buries_nothing() {
     proxy.cut();
     host.stop();
     assert_eq!((effects(&site).len(), kafka::ends(&site.dead_topic("a", "t"))), (3000, vec![0; 3]));
+}
+
+#[test]
+fn a_database_that_stops_answering_costs_no_attempt() {
+    let (host, port, _) = database::server();
+    let (site, proxy) = (with_effects(""), Proxy::to_database((host, port)));
+    let url = site.database.url_through(&proxy.address);
+    site.configure(&format!("database.url = '{url}'\ndefaults = {{ sql = true, inbox = false, timeout = '1s', retry.max_attempts = 1 }}"));
+    let host = site.run();
+    let stall = proxy.stall();
+    site.publish([doing("1", [effect(), query("select 1", json!([]))])]);
+    host.await_line("with no attempt spent");
+    drop(stall);
+    site.await_committed("a", "t");
+    assert_eq!(effects(&site), ["1"]);
 }
 
 #[test]

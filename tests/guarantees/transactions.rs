@@ -22,6 +22,7 @@ on_both_databases![
     requests_past_a_limit_or_malformed_fail_their_event,
     a_deferred_constraint_is_checked_for_each_event,
     emitted_events_carry_the_trace_through_a_chain,
+    emits_and_rows_of_one_key_leave_in_order_even_with_a_binary_key,
     old_marks_are_pruned,
     kills_and_duplicates_leave_each_effect_once,
 ];
@@ -256,6 +257,35 @@ fn emitted_events_carry_the_trace_through_a_chain(engine: Engine) {
         );
     }
     assert!(later.at_us - second.at_us >= 1_490_000);
+}
+
+fn emits_and_rows_of_one_key_leave_in_order_even_with_a_binary_key(engine: Engine) {
+    let site = with_effects(engine, "");
+    site.publish(neighbours(0..40));
+    let values = Vec::from_iter((0..10).map(|number| {
+        let insert = execute(
+            "insert into berth_outbox (type, key, payload) values ('out', '002a', $1)",
+            json!([number.to_string()]),
+        );
+        let emit = json!({"emit": {"type": "out", "payload": number.to_string()}});
+        crate::envelope(
+            &format!("nul \0 {number}"),
+            json!({"steps": [if number % 2 == 0 { emit } else { insert }]}),
+        )
+    }));
+    let topic = site.topic("t");
+    kafka::send(values.iter().map(|value| crate::raw(&topic, value).key(b"\0\x2a")));
+    let _host = site.run();
+    for (number, record) in kafka::await_records(&site.topic("out"), 10).iter().enumerate() {
+        assert!(
+            record.key() == Some(b"002a")
+                && record
+                    .payload()
+                    .unwrap()
+                    .windows(11)
+                    .any(|bytes| bytes == format!("\"payload\":{number}").as_bytes())
+        );
+    }
 }
 
 fn old_marks_are_pruned(engine: Engine) {

@@ -5,7 +5,7 @@
 
 use std::io::{Read, Result, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, RwLock, RwLockWriteGuard};
 
 use crate::kafka;
 
@@ -17,6 +17,7 @@ type Rewrite = (Vec<u8>, Vec<u8>);
 pub struct Proxy {
     pub address: String,
     connections: Connections,
+    gate: Arc<RwLock<()>>,
 }
 
 impl Proxy {
@@ -47,14 +48,16 @@ impl Proxy {
         let proxy = Self {
             address: nodes[0].1.local_addr().unwrap().to_string(),
             connections: Arc::new(Mutex::new(Some(vec![]))),
+            gate: Arc::default(),
         };
         for (broker, listener) in nodes {
-            let (connections, rewrites) = (proxy.connections.clone(), rewrites.clone());
+            let (connections, rewrites, gate) =
+                (proxy.connections.clone(), rewrites.clone(), proxy.gate.clone());
             std::thread::spawn(move || {
                 for client in listener.incoming().flatten() {
                     if let Some(open) = connections.lock().unwrap().as_mut() {
                         open.extend(
-                            connect(client, &broker, rewrites.clone()).into_iter().flatten(),
+                            connect(client, &broker, rewrites.clone(), &gate).into_iter().flatten(),
                         );
                     }
                 }
@@ -67,6 +70,11 @@ impl Proxy {
         for connection in self.connections.lock().unwrap().take().into_iter().flatten() {
             let _ = connection.shutdown(Shutdown::Both);
         }
+    }
+
+    /// Nothing passes, and nothing is closed, until this is dropped.
+    pub fn stall(&self) -> RwLockWriteGuard<'_, ()> {
+        self.gate.write().unwrap()
     }
 
     pub fn mend(&self) {
@@ -84,23 +92,31 @@ fn connect(
     client: TcpStream,
     broker: &(String, u16),
     rewrites: Arc<[Rewrite]>,
+    gate: &Arc<RwLock<()>>,
 ) -> Result<[TcpStream; 2]> {
     let server = TcpStream::connect(broker)?;
     for (from, to, rewrites) in [(&client, &server, Arc::from([])), (&server, &client, rewrites)] {
-        let (from, to) = (from.try_clone()?, to.try_clone()?);
+        let (from, to, gate) = (from.try_clone()?, to.try_clone()?, gate.clone());
         to.set_nodelay(true)?;
         std::thread::spawn(move || {
-            if rewrites.is_empty() {
-                let _ = std::io::copy(&mut &from, &mut &to);
+            while let Ok(bytes) = next_bytes(&from, &rewrites) {
+                drop(gate.read());
+                if bytes.is_empty() || (&to).write_all(&bytes).is_err() {
+                    break;
+                }
             }
-            while !rewrites.is_empty() && relay_frame(&from, &to, &rewrites).is_ok() {}
             to.shutdown(Shutdown::Both)
         });
     }
     Ok([client, server])
 }
 
-fn relay_frame(mut from: &TcpStream, mut to: &TcpStream, rewrites: &[Rewrite]) -> Result<()> {
+/// Whatever has arrived, or with rewrites a whole Kafka frame.
+fn next_bytes(mut from: &TcpStream, rewrites: &[Rewrite]) -> Result<Vec<u8>> {
+    if rewrites.is_empty() {
+        let mut bytes = [0; 16 << 10];
+        return from.read(&mut bytes).map(|length| bytes[..length].to_vec());
+    }
     let mut length = [0; 4];
     from.read_exact(&mut length)?;
     let mut frame = length.to_vec();
@@ -110,5 +126,5 @@ fn relay_frame(mut from: &TcpStream, mut to: &TcpStream, rewrites: &[Rewrite]) -
             frame[at..at + real.len()].copy_from_slice(ours);
         }
     }
-    to.write_all(&frame)
+    Ok(frame)
 }

@@ -58,7 +58,7 @@ impl Site {
 
     pub fn on(engine: Engine, settings: &str) -> Self {
         let folder = tempfile::Builder::new().prefix("t").rand_bytes(8).tempdir().unwrap();
-        let id = folder.path().file_name().unwrap().display().to_string();
+        let id = folder.path().file_name().unwrap().display().to_string().to_lowercase();
         let site = Self { database: Database::create(engine, &id, folder.path()), id, folder };
         fs::create_dir(site.path("plugins")).unwrap();
         site.configure(settings);

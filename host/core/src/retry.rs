@@ -63,13 +63,14 @@ impl Attempts {
     /// For an outage or a conflict, which is not the event's fault. Returns the delay, or none
     /// once it has failed that way so often, while the database served others, that it must be.
     pub fn handle_fault(&mut self, others_were_served: bool, now: Instant) -> Option<Duration> {
-        const FREE_STRIKES: u32 = 8;
+        const FREE_STRIKES: u32 = 5;
         const BACKOFF: Backoff =
             Backoff { initial: Duration::from_millis(50), max: Duration::from_secs(5) };
         self.first_fault.get_or_insert(now);
         self.faults = self.faults.saturating_add(1);
-        self.strikes = if others_were_served { self.strikes.saturating_add(1) } else { 0 };
-        (self.strikes <= FREE_STRIKES).then(|| BACKOFF.delay(self.faults - 1))
+        self.strikes = self.strikes.saturating_add(others_were_served.into());
+        (!others_were_served || self.strikes <= FREE_STRIKES)
+            .then(|| BACKOFF.delay(self.faults - 1))
     }
 
     pub fn faulting_for(&self, now: Instant) -> Duration {
@@ -162,7 +163,7 @@ mod tests {
     fn faults_are_free_unless_others_are_served_meanwhile() {
         let (mut attempts, now) = (Attempts::default(), Instant::now());
         assert!((0..1000).all(|_| attempts.handle_fault(false, now).is_some()));
-        assert_eq!((0..).position(|_| attempts.handle_fault(true, now).is_none()), Some(8));
+        assert_eq!((0..).position(|_| attempts.handle_fault(true, now).is_none()), Some(5));
         assert_eq!(attempts.current(), 1);
     }
 

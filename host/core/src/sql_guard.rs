@@ -24,7 +24,7 @@ const REFUSED: &[&str] = &[
 ];
 const PLAIN: &[&str] =
     &["delete", "insert", "merge", "replace", "select", "table", "update", "values", "with"];
-/// Functions that read or leave state which the next event in a shared transaction would meet.
+/// Names that read or leave state which the next event in a shared transaction would meet.
 pub const STATEFUL_WORDS: &[&str] = &[
     "set_config",
     "pg_advisory",
@@ -35,6 +35,8 @@ pub const STATEFUL_WORDS: &[&str] = &[
     "currval",
     "txid_current",
     "pg_current_xact_id",
+    // Emitted events are inserted last, and a later event's own rows would overtake them.
+    "berth_outbox",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

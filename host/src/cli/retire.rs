@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 
 use super::connect;
 use crate::config::{Source, did_you_mean};
-use crate::store::{ContextStore, Store, Subscriptions};
+use crate::store::{ContextStore, Store};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth retire billing/invoice-on-order")]
@@ -29,7 +29,7 @@ pub async fn execute(
     let url = identity.database.as_ref().context(connect::NO_DATABASE)?;
     let store = ContextStore::new(&context, Store::new(url, &settings.database));
     if !store.retire(&handler).await.with_context(|| url.label())? {
-        let recorded = store.exchange_subscriptions(&Subscriptions::new()).await?;
+        let recorded = store.exchange_subscriptions(&[]).await?;
         bail!(
             "{context} has no recorded handler {handler:?}{}",
             did_you_mean(&handler, recorded.keys())

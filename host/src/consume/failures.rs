@@ -16,7 +16,7 @@ use crate::config::{OnExhausted, OnPoison};
 use crate::dead_letters;
 use crate::kafka::Producer;
 use crate::plugins::Plan;
-use crate::store::{ContextStore, ErrorClass, SqlError};
+use crate::store::{ContextStore, ErrorClass, Origin, SqlError};
 use crate::wasm::Handler;
 
 /// How long a job waits for a dead letter before it frees its permit for other records.
@@ -88,7 +88,8 @@ impl Failures<'_> {
             progress.commits_seen.replace(commits).is_some_and(|seen| seen < commits);
         let others_were_served = match error.class() {
             ErrorClass::Statement => return None,
-            _ if error.is_connect => false,
+            _ if error.origin == Origin::Connecting => false,
+            ErrorClass::Conflict if error.origin == Origin::Mark => false,
             // An event may end its own connection, with no neighbour to show it.
             ErrorClass::Disconnected => self.store.answers().await,
             // A table that is locked for a while stops every event alike.
@@ -168,6 +169,10 @@ impl Failures<'_> {
         if let Some(due) = progress.next_due(subscribers.map(|handler| handler.name.as_str())) {
             return Verdict::RetryAt(due);
         }
+        if let Err(error) = self.forgive_marked(envelope, progress).await {
+            self.store.store.note_health(Some(&error));
+            return Verdict::RetryAt(Instant::now() + 4 * BURIAL_PATIENCE);
+        }
         let halts = |death: &&Death| {
             matches!(death, Death::MaxAttempts(_))
                 && self.plan.context.settings.on_exhausted == OnExhausted::Halt
@@ -192,6 +197,27 @@ impl Failures<'_> {
             }
             None => Verdict::Skipped,
         }
+    }
+
+    /// A host that was frozen wakes to a call that has timed out, on an event that the partition's
+    /// new owner has applied. That is no dead letter.
+    async fn forgive_marked(
+        &self,
+        envelope: &Envelope<'_>,
+        progress: &mut Progress,
+    ) -> Result<(), SqlError> {
+        if self.plan.context.settings.inbox
+            && progress.burial.is_none()
+            && progress.deaths().next().is_some()
+        {
+            let marks = self.store.read_marks(&[&envelope.id]).await?;
+            for (_, handler) in
+                progress.handlers.iter_mut().filter(|(name, _)| marks.contains(name, &envelope.id))
+            {
+                *handler = HandlerProgress::Succeeded;
+            }
+        }
+        Ok(())
     }
 
     pub async fn poison(

@@ -18,7 +18,7 @@ use super::session::{Assignment, Event};
 use super::turn::{Reading, Turn};
 use crate::kafka::Producer;
 use crate::plugins::Plan;
-use crate::store::{ContextStore, ErrorClass, Fault, FaultCause, SqlError};
+use crate::store::{ContextStore, ErrorClass, Fault, FaultCause, Origin, SqlError};
 
 /// After this, a job keeps only the record that it is on. So a slow call holds back neither other
 /// keys nor the commit of what came before it, and a reload or a drain takes effect at once.
@@ -187,7 +187,7 @@ impl<'a> Run<'a> {
                 if matches!(error.class(), ErrorClass::Disconnected | ErrorClass::Unable) =>
             {
                 self.runner.sit_out(&error).await;
-                if error.is_connect {
+                if error.origin == Origin::Connecting {
                     return;
                 }
             }

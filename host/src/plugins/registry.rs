@@ -1,6 +1,7 @@
 //! A context's side of its database: migrations applied, and subscriptions recorded, so that a
 //! replica which lacks a handler holds its types.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,7 +9,9 @@ use std::time::{Duration, Instant};
 use berth_core::pattern::TypePattern;
 
 use super::{Plan, Problem};
-use crate::store::{ContextStore, Migration, MigrationError, SqlError, Subscriptions};
+use crate::store::{
+    Announcement, ContextStore, Migration, MigrationError, SqlError, Subscriptions,
+};
 
 const MIGRATION_RETRY: Duration = Duration::from_secs(10);
 
@@ -17,8 +20,8 @@ pub struct Registry {
     folder: PathBuf,
     /// What the database last said, with what this host has loaded since.
     recorded: Option<Subscriptions>,
-    /// What this host last recorded. It records only changes, so that replicas do not undo each other.
-    announced: Subscriptions,
+    /// The digests that this host last recorded. It records only changes, so that replicas do not undo each other.
+    announced: BTreeMap<String, String>,
     applied: Option<Arc<[Migration]>>,
     failed: Option<(Arc<[Migration]>, Instant, Problem)>,
 }
@@ -29,7 +32,7 @@ impl Registry {
             store,
             folder,
             recorded: None,
-            announced: Subscriptions::new(),
+            announced: BTreeMap::new(),
             applied: None,
             failed: None,
         }
@@ -49,7 +52,7 @@ impl Registry {
         let Some(recorded) = &mut self.recorded else { return plan };
         for handler in plan
             .handlers()
-            .filter(|handler| self.announced.get(&handler.name) != Some(&handler.subscriptions))
+            .filter(|handler| self.announced.get(&handler.name) != Some(&handler.digest))
         {
             recorded.insert(handler.name.clone(), handler.subscriptions.clone());
         }
@@ -87,15 +90,20 @@ impl Registry {
         if plan.context.settings.sql {
             self.store.refresh_catalogue().await?;
         }
-        let running = Subscriptions::from_iter(
-            plan.handlers().map(|handler| (handler.name.clone(), handler.subscriptions.clone())),
-        );
-        let mut changed = running.clone();
-        changed.retain(|name, types| self.announced.get(name) != Some(types));
+        let changed = plan
+            .handlers()
+            .filter(|handler| self.announced.get(&handler.name) != Some(&handler.digest));
+        let changed = Vec::from_iter(changed.map(|handler| Announcement {
+            handler: &handler.name,
+            digest: &handler.digest,
+            types: &handler.subscriptions,
+            is_reload: self.announced.contains_key(&handler.name),
+        }));
         let recorded = self.store.exchange_subscriptions(&changed).await?;
         // One that was retired while it runs here is recorded again next time.
+        let kept = plan.handlers().filter(|handler| recorded.contains_key(&handler.name));
         self.announced =
-            running.into_iter().filter(|(name, _)| recorded.contains_key(name)).collect();
+            kept.map(|handler| (handler.name.clone(), handler.digest.clone())).collect();
         self.recorded = Some(recorded);
         Ok(())
     }

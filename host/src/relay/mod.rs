@@ -120,7 +120,7 @@ impl Relay {
             Default::default()
         };
         // What was read is in order only if no other host was relaying meanwhile.
-        if self.lease.is_held() {
+        if self.lease.was_kept().await? {
             let settlement = self.sender.send(rows, &blocked).await;
             self.store.settle_outbox(&settlement).await?;
         }

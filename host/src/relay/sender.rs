@@ -3,13 +3,13 @@
 //! An idempotent producer still allows gaps, so a key's next row leaves only after the one before
 //! it is acknowledged. That also keeps first copies in order if a frozen owner wakes and goes on.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use berth_core::envelope::id_for_logs;
 use berth_core::failure::Code;
 use berth_core::retry::Backoff;
+use foldhash::{HashMap, HashSet};
 use tracing::{error, warn};
 
 use super::outgoing::Outgoing;
@@ -45,7 +45,7 @@ struct Round {
 
 impl Sender {
     pub fn new(producer: Arc<Producer>) -> Self {
-        Self { producer, topics: HashSet::new(), late: Vec::new() }
+        Self { producer, topics: HashSet::default(), late: Vec::new() }
     }
 
     pub async fn has_brokers(&self) -> bool {
@@ -109,7 +109,7 @@ impl Sender {
                     round.bury(row, code);
                 }
                 Ok((topic, _)) if !self.has_topic(topic, round).await => {
-                    round.fail(row, Code::TOPIC_UNAVAILABLE, &"no such topic")
+                    round.fail(row, Code::TOPIC_UNAVAILABLE, &Code::TOPIC_UNAVAILABLE)
                 }
                 Ok((topic, record)) => match self.producer.send(topic, record).await {
                     Ok(sent) => on_their_way.push((row, sent)),
@@ -162,7 +162,11 @@ impl Sender {
 impl Round {
     fn fail(&mut self, row: Outgoing, code: Code, cause: &impl std::fmt::Display) {
         if !std::mem::replace(&mut self.has_warned, true) {
-            warn!(event = id_for_logs(&row.id), %code, cause = cause.to_string(), "an outbox row failed and will be tried again");
+            warn!(
+                event = id_for_logs(&row.id),
+                cause = cause.to_string(),
+                "an outbox row failed and will be tried again"
+            );
         }
         self.stop_lane(&row, code, Some(RETRY.delay(row.attempts)));
     }
@@ -180,7 +184,8 @@ impl Round {
 
 /// The first row of each lane, then the second of each, and so on.
 fn waves(rows: Vec<Outgoing>) -> Vec<Vec<Outgoing>> {
-    let mut seen: HashMap<&str, usize> = HashMap::with_capacity(rows.len());
+    let mut seen: HashMap<&str, usize> =
+        HashMap::with_capacity_and_hasher(rows.len(), Default::default());
     let places = Vec::from_iter(
         rows.iter().map(|row| *seen.entry(&row.lane).and_modify(|place| *place += 1).or_default()),
     );

@@ -17,7 +17,7 @@ const LESSON: Duration = Duration::from_secs(30);
 const CATALOGUE_AGE: Duration = Duration::from_secs(10);
 
 /// Functions that leave state, tables with deferred constraints, and whatever leads to one of
-/// them: other functions, views, and tables by their triggers, defaults and policies.
+/// them: other functions, views, and tables by their triggers, defaults, policies and partitions.
 const POSTGRES_STATEFUL_NAMES: &str = r"
     with recursive source(name, body) as (
         select proname::text, coalesce(pg_get_function_sqlbody(pg_proc.oid), prosrc) from pg_proc
@@ -26,15 +26,19 @@ const POSTGRES_STATEFUL_NAMES: &str = r"
         union all select relname::text, pg_get_viewdef(oid) from pg_class where relkind = 'v' and oid >= 16384
         union all select relname::text, pg_get_expr(adbin, adrelid) from pg_attrdef join pg_class on pg_class.oid = adrelid
         union all select relname::text, 'set_config' from pg_constraint join pg_class on pg_class.oid in (conrelid, confrelid) where condeferred
+        union all select relname::text, concat(pg_get_expr(polqual, polrelid), ' ', pg_get_expr(polwithcheck, polrelid)) from pg_policy join pg_class on pg_class.oid = polrelid
+        union all select relname::text, inhrelid::regclass::text from pg_inherits join pg_class on pg_class.oid = inhparent
+    ), uses(name, word) as (
+        select distinct name, regexp_split_to_table(lower(body), '\W+') from source
     ), stateful(name) as (
         select name from source where body ~* $1
-        union select source.name from source join stateful on position(lower(stateful.name) in lower(source.body)) > 0
+        union select uses.name from uses join stateful on word = any(regexp_split_to_array(lower(stateful.name), '\W+'))
     ) select name from stateful";
-const POSTGRES_STATEFUL_CODE: &str =
-    r"(^|;|'|\mbegin|\mthen|\melse|\mloop)(\s|--[^\n]*\n)*(set|reset)\s|\mcreate\s+(local\s+)?temp";
+const POSTGRES_STATEFUL_CODE: &str = r"(^|[;'$]|\*/|\mbegin|\mthen|\melse|\mloop)(\s|--[^\n]*\n)*(set|reset)\s|\mcreate\s+(local\s+)?temp";
 const SQLITE_STATEFUL_NAMES: &str = "
     with deferring as (select name from sqlite_schema where type = 'table' and sql like '%initially%deferred%')
-    select name from deferring union select parent.\"table\" from deferring, pragma_foreign_key_list(deferring.name) as parent";
+    select name from deferring union select parent.\"table\" from deferring, pragma_foreign_key_list(deferring.name) as parent
+    union select tbl_name from sqlite_schema where type = 'trigger' and sql like '%berth_outbox%'";
 
 pub struct ContextStore {
     pub name: String,
@@ -83,7 +87,9 @@ impl ContextStore {
 
     /// Whether a statement gets an answer.
     pub async fn answers(&self) -> bool {
-        self.store.read("select 1", []).await.is_ok()
+        tokio::time::timeout(Duration::from_secs(5), self.store.read("select 1", []))
+            .await
+            .is_ok_and(|answer| answer.is_ok())
     }
 
     /// Reads which of the database's own names lead to session state, unless it did so lately.

@@ -1,10 +1,9 @@
 //! Where PostgreSQL's SQL and SQLite's differ.
 
-use std::fmt::Write;
 use std::time::Duration;
 
 use super::statement::{Author, Statement};
-use super::{Access, Value, sqlite};
+use super::{Access, Value, postgres, sqlite};
 use crate::config::DatabaseUrl;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,28 +66,26 @@ impl Dialect {
     }
 
     pub(super) fn text_list<S: AsRef<str>>(self, items: impl IntoIterator<Item = S>) -> Value {
-        self.list(items, |list, item| match self {
-            Self::Postgres if !item.as_ref().contains(['"', '\\']) => {
-                list.extend(["\"", item.as_ref(), "\""])
-            }
-            Self::Postgres => {
-                list.extend(["\"", &item.as_ref().replace('\\', "\\\\").replace('"', "\\\""), "\""])
-            }
-            Self::Sqlite => list.push_str(&serde_json::Value::from(item.as_ref()).to_string()),
-        })
+        self.nullable_list(items.into_iter().map(Some))
+    }
+
+    pub(super) fn nullable_list<S: AsRef<str>>(
+        self,
+        items: impl IntoIterator<Item = Option<S>>,
+    ) -> Value {
+        let items = Vec::from_iter(items);
+        let texts = items.iter().map(|item| item.as_ref().map(S::as_ref));
+        match self {
+            Self::Postgres => postgres::text_array(texts),
+            Self::Sqlite => serde_json::Value::from_iter(texts).to_string().into(),
+        }
     }
 
     pub(super) fn integer_list(self, items: &[i64]) -> Value {
-        self.list(items, |list, item| write!(list, "{item}").expect("a string takes any text"))
-    }
-
-    fn list<T>(self, items: impl IntoIterator<Item = T>, write: impl Fn(&mut String, T)) -> Value {
-        let mut list = self.pick("{", "[").to_owned();
-        for (index, item) in items.into_iter().enumerate() {
-            list.push_str(if index == 0 { "" } else { "," });
-            write(&mut list, item);
+        match self {
+            Self::Postgres => postgres::integer_array(items),
+            Self::Sqlite => serde_json::Value::from(items).to_string().into(),
         }
-        Value::Text(list + self.pick("}", "]"))
     }
 
     pub(super) fn begin(self, access: Access) -> Statement {
@@ -97,11 +94,13 @@ impl Dialect {
         Statement::new(self.pick("begin isolation level read committed", sqlite), [])
     }
 
-    /// Set in every transaction, because behind a pooler each may get another session.
+    /// Set in every transaction, because behind a pooler each may get another session. The TCP
+    /// limits are for a host that goes silent in mid-exchange, when the session is not idle.
     pub(super) fn settings(self, timeouts: Timeouts) -> Option<Statement> {
         const SETTINGS: &str = "select set_config('statement_timeout', $1, true), set_config('lock_timeout', $2, true), \
             set_config('idle_in_transaction_session_timeout', $3, true), set_config('client_encoding', 'UTF8', true), \
-            set_config('datestyle', 'ISO', true), set_config('timezone', 'UTC', true), set_config('bytea_output', 'hex', true)";
+            set_config('datestyle', 'ISO', true), set_config('timezone', 'UTC', true), set_config('bytea_output', 'hex', true), \
+            set_config('tcp_user_timeout', $3, true), set_config('tcp_keepalives_idle', '20', true)";
         let millis =
             |limit: Duration| Value::Integer(limit.as_millis().min(i32::MAX as u128) as i64);
         (self == Self::Postgres).then(|| {
@@ -112,7 +111,8 @@ impl Dialect {
     pub(super) fn begin_own(self, access: Access, timeout: Duration) -> Vec<Statement> {
         // A queue's statistics are always stale, and berth's statements are written for its indexes.
         const PLANNER: &str = "select set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), \
-            set_config('enable_sort', 'off', true), set_config('jit', 'off', true)";
+            set_config('enable_sort', 'off', true), set_config('jit', 'off', true), \
+            set_config('plan_cache_mode', 'force_generic_plan', true)";
         let timeouts = Timeouts {
             statement: timeout,
             lock: Duration::from_secs(10),

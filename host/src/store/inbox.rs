@@ -3,8 +3,9 @@
 //! Marks are read for a whole job before its handlers run, and written with a handler's first
 //! statement. If another host wrote one meanwhile, the insert fails and the job starts over.
 
-use std::collections::{HashMap, HashSet};
 use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
 
 use super::statement::Statement;
 use super::{Access, ContextStore, SqlError, Store, indexable};
@@ -27,7 +28,7 @@ impl Marks {
     fn insert_stored(&mut self, handler: &str, id: String) {
         match self.0.get_mut(handler) {
             Some(ids) => drop(ids.insert(id)),
-            None => drop(self.0.insert(handler.to_owned(), [id].into())),
+            None => drop(self.0.insert(handler.to_owned(), HashSet::from_iter([id]))),
         }
     }
 }

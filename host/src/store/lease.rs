@@ -23,7 +23,7 @@ impl Lease {
     }
 
     /// By this host's clock, which also runs while the process is frozen.
-    pub fn is_held(&self) -> bool {
+    fn is_held(&self) -> bool {
         self.renewed_at.is_some_and(|time| time.elapsed() < TERM - RENEWAL)
     }
 
@@ -42,6 +42,18 @@ impl Lease {
             self.renewed_at = (taken.affected == 1).then_some(asked_at);
         }
         Ok(self.is_held())
+    }
+
+    /// Whether no other host has had it since `hold`, however long ago that was.
+    pub async fn was_kept(&self) -> Result<bool, SqlError> {
+        if self.is_held() {
+            return Ok(true);
+        }
+        let sql = format!(
+            "update berth_leases set expires_at = {} where owner = $1",
+            self.store.dialect.after("$2")
+        );
+        Ok(self.store.write(&sql, [self.owner.as_str().into(), TERM.into()]).await?.affected == 1)
     }
 
     /// So that the next owner need not wait for it to run out.

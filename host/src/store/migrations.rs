@@ -8,7 +8,7 @@ use tracing::info;
 
 use super::dialect::Timeouts;
 use super::statement::Statement;
-use super::{Access, ContextStore, Rows, SqlError};
+use super::{Access, Connection, ContextStore, Dialect, Rows, SqlError};
 
 /// A migration may build an index, but must not queue the application behind a lock that it waits for.
 const TIMEOUTS: Timeouts = Timeouts {
@@ -70,15 +70,33 @@ impl ContextStore {
         Ok(())
     }
 
+    /// The connection is closed afterwards, which undoes a failure and whatever the file set.
     async fn apply(&self, migration: &Migration) -> Result<(), MigrationError> {
-        let (dialect, mut turn) = (self.store.dialect, self.turn().await?);
+        let mut turn = self.turn().await?;
+        let result = self.apply_on(&mut turn.connection, migration).await;
+        turn.connection.close();
+        self.forget_catalogue();
+        result
+    }
+
+    async fn apply_on(
+        &self,
+        connection: &mut Connection,
+        migration: &Migration,
+    ) -> Result<(), MigrationError> {
+        let dialect = self.store.dialect;
+        if dialect == Dialect::Sqlite {
+            // A table is changed by copying it and dropping the old one, which must not cascade.
+            connection
+                .run(vec![Statement::new("pragma foreign_keys = off", [])], TIMEOUTS.lock)
+                .await?;
+        }
         let mut opening = vec![dialect.begin(Access::Write)];
         opening.extend(dialect.settings(Timeouts { lock: TIMEOUTS.statement, ..TIMEOUTS }));
         opening.extend(dialect.lock(&format!("migrations {}", self.name)));
         opening.extend(dialect.settings(TIMEOUTS));
         opening.push(Statement::query(APPLIED, [self.name.as_str().into()]));
-        let applied =
-            turn.connection.run(opening, TIMEOUTS.statement).await?.pop().unwrap_or_default();
+        let applied = connection.run(opening, TIMEOUTS.statement).await?.pop().unwrap_or_default();
         if migration.is_applied(&checksums(applied))? {
             return Ok(());
         }
@@ -90,11 +108,22 @@ impl ContextStore {
             "insert into berth_migrations (context, number, file, checksum) values ($1, $2, $3, $4)",
             [self.name.as_str().into(), (*number).into(), file.as_str().into(), migration.checksum().into()],
         ));
-        statements.push(Statement::new("commit", []));
-        let result = turn.connection.run(statements, TIMEOUTS.statement).await;
-        turn.connection.close();
-        self.forget_catalogue();
-        result.map_err(|error| MigrationError::Failed(file.clone(), error))?;
+        statements.push(Statement::query(
+            dialect.pick("select 1 where false", "select 1 from pragma_foreign_key_check limit 1"),
+            [],
+        ));
+        let failed = |error| MigrationError::Failed(file.clone(), error);
+        let orphans = connection.run(statements, TIMEOUTS.statement).await.map_err(failed)?;
+        if orphans.iter().any(|rows| !rows.values.is_empty()) {
+            return Err(failed(SqlError::new(
+                "23503",
+                "it leaves rows whose foreign key has no parent",
+            )));
+        }
+        connection
+            .run(vec![Statement::new("commit", [])], TIMEOUTS.statement)
+            .await
+            .map_err(failed)?;
         info!(context = self.name, file, "migration applied");
         Ok(())
     }

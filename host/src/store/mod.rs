@@ -33,8 +33,8 @@ pub use outbox_tools::{OutboxStats, Selection};
 use pool::{Connection, Pool};
 pub use schema::schema_script;
 use statement::Statement;
-pub use statement::{ErrorClass, Rows, SqlError, Value};
-pub use subscriptions::Subscriptions;
+pub use statement::{ErrorClass, Origin, Rows, SqlError, Value};
+pub use subscriptions::{Announcement, Subscriptions};
 pub use transaction::{Fault, FaultCause, Refusal, Transaction};
 
 use crate::config::{DatabaseSettings, DatabaseUrl};

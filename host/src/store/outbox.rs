@@ -3,10 +3,10 @@
 //! A row that cannot go gets its key as `lane`, and so do the later rows of that key. That takes
 //! them out of the index of rows to send, however many they are.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use berth_core::failure::Code;
+use foldhash::HashMap;
 
 use super::statement::Statement;
 use super::{Access, Dialect, Lease, Rows, SqlError, Store, Value};
@@ -17,40 +17,74 @@ const MAX_FIELD_BYTES: usize = 1 << 20;
 /// Rows that come due, and keys that are freed, per statement.
 const STEP: usize = 1_000;
 
-pub struct NewRow<'a> {
-    pub id: &'a str,
+pub struct NewRow {
+    pub id: String,
     pub event_type: String,
     pub key: Option<String>,
     pub payload: Option<String>,
     pub version: u32,
-    pub traceparent: Option<&'a str>,
-    pub correlation_id: &'a str,
-    pub causation_id: &'a str,
-    pub tenant_id: Option<&'a str>,
+    pub traceparent: Option<String>,
+    pub correlation_id: String,
+    pub causation_id: String,
+    pub tenant_id: Option<String>,
     pub delay: Option<Duration>,
 }
 
-impl NewRow<'_> {
-    pub(super) fn sql(dialect: Dialect) -> String {
-        format!(
-            "insert into berth_outbox (id, type, key, payload, version, traceparent, correlation_id, causation_id, tenant_id, due_at) \
-             values ($1, $2, $3, $4, $5, $6, $7, $8, $9, {})",
-            dialect.after("$10")
-        )
+impl NewRow {
+    pub(super) fn size_bytes(&self) -> usize {
+        size_of::<Self>() + self.texts().into_iter().flatten().map(str::len).sum::<usize>()
     }
 
-    pub(super) fn params(self) -> [Value; 10] {
+    /// In their order: one statement on PostgreSQL, and one for each row on SQLite.
+    pub(super) fn insert(dialect: Dialect, rows: &[Self]) -> Vec<Statement> {
+        const INSERT: &str = "insert into berth_outbox (id, type, key, payload, traceparent, correlation_id, causation_id, tenant_id, version, due_at)";
+        match dialect {
+            _ if rows.is_empty() => Vec::new(),
+            Dialect::Postgres => {
+                let sql = format!(
+                    "{INSERT} select a, b, c, d, e, f, g, h, version, {} from unnest($1::text[], $2::text[], $3::text[], $4::text[], \
+                     $5::text[], $6::text[], $7::text[], $8::text[], $9::bigint[], $10::text[]) as emitted(a, b, c, d, e, f, g, h, version, delay)",
+                    dialect.after("delay::float8")
+                );
+                let mut params = Vec::from_iter((0..8).map(|column| {
+                    dialect.nullable_list(rows.iter().map(|row| row.texts()[column]))
+                }));
+                params.push(
+                    dialect
+                        .integer_list(&Vec::from_iter(rows.iter().map(|row| row.version.into()))),
+                );
+                params.push(dialect.nullable_list(
+                    rows.iter().map(|row| Some(row.delay?.as_secs_f64().to_string())),
+                ));
+                vec![Statement::new(sql, params)]
+            }
+            Dialect::Sqlite => {
+                let sql = format!(
+                    "{INSERT} values ($1, $2, $3, $4, $5, $6, $7, $8, $9, {})",
+                    dialect.after("$10")
+                );
+                let statement = |row: &Self| {
+                    let numbers = [i64::from(row.version).into(), row.delay.into()];
+                    Statement::new(
+                        &*sql,
+                        Vec::from_iter(row.texts().map(Value::from).into_iter().chain(numbers)),
+                    )
+                };
+                rows.iter().map(statement).collect()
+            }
+        }
+    }
+
+    fn texts(&self) -> [Option<&str>; 8] {
         [
-            self.id.into(),
-            self.event_type.into(),
-            self.key.into(),
-            self.payload.into(),
-            i64::from(self.version).into(),
-            self.traceparent.into(),
-            self.correlation_id.into(),
-            self.causation_id.into(),
-            self.tenant_id.into(),
-            self.delay.into(),
+            Some(&self.id),
+            Some(&self.event_type),
+            self.key.as_deref(),
+            self.payload.as_deref(),
+            self.traceparent.as_deref(),
+            Some(&self.correlation_id),
+            Some(&self.causation_id),
+            self.tenant_id.as_deref(),
         ]
     }
 }
@@ -105,7 +139,8 @@ impl Store {
         limit: usize,
         wants_writers: bool,
     ) -> Result<Backlog, SqlError> {
-        let (dialect, now) = (self.dialect, self.dialect.now());
+        let (dialect, now, limit) =
+            (self.dialect, self.dialect.now(), Value::Integer(limit as i64));
         let field_bytes =
             ["id", "type", "key", "traceparent", "correlation_id", "causation_id", "tenant_id"]
                 .map(|column| format!("coalesce(octet_length({column}), 0)"))
@@ -126,7 +161,7 @@ impl Store {
                 "select sequence, attempts, lane, cast(is_too_large as integer), {id}, {event_type}, {key}, {payload}, version, occurred_at, \
                  {traceparent}, {correlation}, {causation}, {tenant} \
                  from (select *, coalesce(octet_length(payload), 0) > {MAX_PAYLOAD_BYTES} or {field_bytes} > {MAX_FIELD_BYTES} as is_too_large \
-                 from berth_outbox where {condition} order by {order} limit {limit}) as next"
+                 from berth_outbox where {condition} order by {order} limit $1) as next"
             )
         };
         // An insert takes its table lock before it draws its sequence, and keeps it to the commit.
@@ -141,11 +176,11 @@ impl Store {
             Statement::query(writers, []),
             Statement::query(
                 select(&format!("status = 'failed' and retry_at <= {now}"), "retry_at"),
-                [],
+                [limit.clone()],
             ),
             Statement::query(
-                select("lane is null and due_at is null and sequence >= $1", "sequence"),
-                [floor.into()],
+                select("lane is null and due_at is null and sequence >= $2", "sequence"),
+                [limit.clone(), floor.into()],
             ),
             Statement::query(
                 "select 1 from berth_outbox where lane is not null order by lane limit 1",
@@ -230,13 +265,19 @@ impl Store {
     /// Gives scheduled rows a new place, at the end of the order.
     pub async fn enqueue_due(&self, sequences: &[i64]) -> Result<(), SqlError> {
         const COLUMNS: &str = "id, type, key, payload, version, occurred_at, traceparent, correlation_id, causation_id, tenant_id";
-        let copy = format!(
-            "insert into berth_outbox ({COLUMNS}) select {COLUMNS} from berth_outbox where sequence = $1"
+        // The application may have deleted or postponed it since it was read.
+        let row = format!("berth_outbox where sequence = $1 and due_at <= {}", self.dialect.now());
+        let insert = format!("insert into berth_outbox ({COLUMNS}) select {COLUMNS} from");
+        let steps = self.dialect.pick(
+            vec![format!("with moved as (delete from {row} returning *) {insert} moved")],
+            vec![
+                format!("{insert} {row}"),
+                "delete from berth_outbox where sequence = $1 and changes() = 1".to_owned(),
+            ],
         );
-        let steps = [&*copy, "delete from berth_outbox where sequence = $1"];
-        let statements = sequences
-            .iter()
-            .flat_map(|sequence| steps.map(|sql| Statement::new(sql, [(*sequence).into()])));
+        let statements = sequences.iter().flat_map(|sequence| {
+            steps.iter().map(|sql| Statement::new(&**sql, [(*sequence).into()]))
+        });
         self.transact::<0>(Access::Write, statements.collect()).await.map(drop)
     }
 
@@ -247,23 +288,21 @@ impl Store {
             "with recursive lanes(name) as (select min(lane) from berth_outbox where lane is not null \
              union all select (select min(lane) from berth_outbox where lane > lanes.name) from lanes where name is not null) \
              select name from lanes where (select status from berth_outbox where lane = lanes.name order by lane, sequence limit 1) = 'pending' \
-             limit {}",
-            10 * STEP
+             limit {STEP}"
         );
         let lanes = Vec::from_iter(self.read(&find, []).await?.texts().map(|[lane]| lane));
         if lanes.is_empty() {
             return Ok(false);
         }
         // Only the owner may: rows that another freed between two of its reads could be overtaken.
-        let free = format!(
-            "update berth_outbox set lane = null where lane {} and status = 'pending' and exists (select 1 from berth_leases where owner = $2)",
-            self.dialect.within("$1")
-        );
-        Ok(self
-            .write(&free, [self.dialect.text_list(lanes), lease.owner.as_str().into()])
-            .await?
-            .affected
-            > 0)
+        // A lane's lowest rows go first, and a few at a time, so that a long one stalls nothing.
+        let free = "update berth_outbox set lane = null where exists (select 1 from berth_leases where owner = $2) and status = 'pending' \
+             and sequence in (select sequence from berth_outbox where lane = $1 order by lane, sequence limit $3)";
+        let rows = (20 * STEP / lanes.len()) as i64;
+        let statements = lanes.into_iter().map(|lane| {
+            Statement::new(free, [lane.into(), lease.owner.as_str().into(), rows.into()])
+        });
+        self.transact::<0>(Access::Write, statements.collect()).await.map(|_| true)
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::statement::Statement;
-use super::{ErrorClass, Rows, SqlError, postgres, sqlite};
+use super::{ErrorClass, Origin, Rows, SqlError, postgres, sqlite};
 use crate::config::DatabaseUrl;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -46,7 +46,10 @@ impl Pool {
         };
         let driver = match kept {
             Some((_, driver)) => driver,
-            None => self.open().await.map_err(|error| SqlError { is_connect: true, ..error })?,
+            None => self
+                .open()
+                .await
+                .map_err(|error| SqlError { origin: Origin::Connecting, ..error })?,
         };
         Ok(Connection { pool: self.clone(), driver: Some(driver) })
     }

@@ -77,7 +77,6 @@ impl Session {
         let mut connection = Connection::open(path)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(128);
-        connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, 2 * MAX_RESULT_BYTES as i32)?;
         connection.execute_batch(
             "pragma journal_mode = wal; pragma synchronous = full; pragma foreign_keys = on",
         )?;
@@ -114,6 +113,10 @@ impl Session {
 }
 
 fn execute(connection: &Connection, statement: &Statement) -> Result<Rows, SqlError> {
+    // berth must be able to mark a row as too large, whatever its size.
+    let max_value_bytes =
+        if statement.author == Author::Handler { 2 * MAX_RESULT_BYTES as i32 } else { i32::MAX };
+    connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, max_value_bytes)?;
     let mut rows = Rows::default();
     if statement.author == Author::Script {
         return Ok(connection.execute_batch(&statement.sql).map(|()| rows)?);
@@ -146,7 +149,7 @@ fn execute(connection: &Connection, statement: &Statement) -> Result<Rows, SqlEr
     }
     drop(cursor);
     if statement.wants_rows {
-        rows.columns = compiled.column_names().into_iter().map(str::to_owned).collect();
+        rows.columns = compiled.column_names().map(str::to_owned).collect();
         rows.affected = if is_read { rows.values.len() as u64 } else { connection.changes() };
     }
     Ok(rows)

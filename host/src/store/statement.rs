@@ -147,6 +147,17 @@ pub enum ErrorClass {
     Statement,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// The database was not reached at all.
+    Connecting,
+    /// An inbox mark, which only another host's run of the same event can be in the way of.
+    Mark,
+    /// The call's time ran out while it waited for an answer.
+    Unanswered,
+    Statement,
+}
+
 /// Its message may quote a payload, so `Display` shows it only for kinds of error that cannot.
 #[derive(Clone)]
 pub struct SqlError {
@@ -154,8 +165,7 @@ pub struct SqlError {
     pub message: String,
     /// Which statement of those that were sent together.
     pub(super) index: Option<usize>,
-    /// The database was not reached at all.
-    pub is_connect: bool,
+    pub origin: Origin,
 }
 
 impl SqlError {
@@ -164,7 +174,7 @@ impl SqlError {
             state: state.to_owned(),
             message: message.to_string(),
             index: None,
-            is_connect: false,
+            origin: Origin::Statement,
         }
     }
 
@@ -182,7 +192,11 @@ impl SqlError {
 
     pub fn class(&self) -> ErrorClass {
         match self.state.as_str() {
-            _ if self.is_connect => ErrorClass::Disconnected,
+            _ if matches!(self.origin, Origin::Connecting | Origin::Unanswered) => {
+                ErrorClass::Disconnected
+            }
+            // A limit on one statement, such as `temp_file_limit`.
+            "53400" => ErrorClass::Statement,
             // A wrong number of parameters has this code, and is no outage.
             "08P01" if self.message.starts_with("bind message") => ErrorClass::Statement,
             state if state.starts_with("08") || state.starts_with("57P0") || state == "25P03" => {

@@ -5,24 +5,42 @@ use std::collections::BTreeMap;
 use berth_core::pattern::TypePattern;
 
 use super::statement::Statement;
-use super::{Access, ContextStore, SqlError};
+use super::{Access, ContextStore, SqlError, Value};
 
 /// Event types, by handler.
 pub type Subscriptions = BTreeMap<String, Vec<TypePattern>>;
+
+/// A version of a handler that this host has loaded.
+pub struct Announcement<'a> {
+    pub handler: &'a str,
+    pub digest: &'a str,
+    pub types: &'a [TypePattern],
+    /// Otherwise the host has just started. A version that has run before is then an old replica
+    /// coming back, and must not take back what a newer one recorded.
+    pub is_reload: bool,
+}
 
 impl ContextStore {
     /// Records these, over what those handlers had before, and returns all that are recorded.
     pub async fn exchange_subscriptions(
         &self,
-        changed: &Subscriptions,
+        changed: &[Announcement<'_>],
     ) -> Result<Subscriptions, SqlError> {
-        const RECORD: &str = "insert into berth_subscriptions (context, handler, types) values ($1, $2, $3) \
-            on conflict (context, handler) do update set types = excluded.types";
-        let record = |(handler, types): (&String, &Vec<TypePattern>)| {
+        const RECORD: &str = "insert into berth_subscriptions (context, handler, types, digests) values ($1, $2, $3, $4) \
+            on conflict (context, handler) do update \
+            set types = excluded.types, digests = excluded.digests || ' ' || substr(berth_subscriptions.digests, 1, 2000) \
+            where $5 or berth_subscriptions.digests not like '%' || excluded.digests || '%'";
+        let record = |&Announcement { handler, digest, types, is_reload }| {
             let types = Vec::from_iter(types.iter().map(ToString::to_string)).join(" ");
             Statement::new(
                 RECORD,
-                [self.name.as_str().into(), handler.as_str().into(), types.into()],
+                [
+                    self.name.as_str().into(),
+                    handler.into(),
+                    types.into(),
+                    digest.into(),
+                    Value::Boolean(is_reload),
+                ],
             )
         };
         let mut statements = Vec::from_iter(changed.iter().map(record));

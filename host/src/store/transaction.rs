@@ -12,7 +12,7 @@ use berth_core::sql_guard::{Effect, classify};
 use super::context::Turn;
 use super::dialect::Timeouts;
 use super::statement::{Author, Statement};
-use super::{Access, ContextStore, Dialect, ErrorClass, NewRow, Rows, SqlError, Value};
+use super::{Access, ContextStore, Dialect, ErrorClass, NewRow, Origin, Rows, SqlError, Value};
 
 /// Statements and emitted events of one call, and their bytes.
 const MAX_CALL_STATEMENTS: usize = 100_000;
@@ -68,12 +68,12 @@ pub struct Transaction {
     /// Handler and event id.
     marks: Vec<(String, String)>,
     statements: Vec<(usize, Statement)>,
-    emits: Vec<(usize, Statement)>,
+    emits: Vec<NewRow>,
     unsent_bytes: usize,
     call: Call,
     /// Each text is judged once, and kept once.
     texts: HashMap<Arc<str>, Effect>,
-    insert_outbox: Option<Arc<str>>,
+    has_emits: bool,
     is_stateful: bool,
     took_turns: bool,
     fault: Option<Fault>,
@@ -92,7 +92,7 @@ impl Transaction {
             unsent_bytes: 0,
             call: Call::default(),
             texts: HashMap::new(),
-            insert_outbox: None,
+            has_emits: false,
             is_stateful: false,
             took_turns: false,
             fault: None,
@@ -136,20 +136,25 @@ impl Transaction {
 
     pub async fn query(&mut self, sql: &str, params: Vec<Value>) -> Result<Rows, Refusal> {
         self.queue(sql, params, true)?;
-        match self.send(Vec::new()).await {
+        // This stands if the call's time runs out meanwhile, which may be the database's doing.
+        let unanswered = SqlError {
+            origin: Origin::Unanswered,
+            ..SqlError::new("57014", "no answer within the call's timeout")
+        };
+        self.fault =
+            Some(Fault { event: Some(self.call.event), cause: FaultCause::Sql(unanswered) });
+        let answer = self.send(Vec::new()).await;
+        self.fault = None;
+        match answer {
             Ok(mut rows) => Ok(rows.pop().unwrap_or_default()),
             Err(fault) => Err(self.fail(fault)),
         }
     }
 
-    pub fn emit(&mut self, row: NewRow<'_>) -> Result<(), Refusal> {
-        let sql = self
-            .insert_outbox
-            .get_or_insert_with(|| NewRow::sql(self.context.store.dialect).into())
-            .clone();
-        let statement = Statement::new(sql, row.params());
-        self.admit(&statement)?;
-        self.emits.push((self.call.event, statement));
+    pub fn emit(&mut self, row: NewRow) -> Result<(), Refusal> {
+        self.admit(row.size_bytes())?;
+        self.emits.push(row);
+        self.has_emits = true;
         Ok(())
     }
 
@@ -158,29 +163,23 @@ impl Transaction {
         if self.is_empty() {
             return Ok(());
         }
-        let (dialect, has_emits) = (self.context.store.dialect, !self.emits.is_empty());
+        let dialect = self.context.store.dialect;
         let mut closing = Vec::new();
         if self.is_stateful {
-            closing.extend(
-                dialect
-                    .clean_up()
-                    .into_iter()
-                    .chain(dialect.settings(self.timeouts()))
-                    .map(|statement| (None, statement)),
-            );
+            closing.extend(dialect.clean_up().into_iter().chain(dialect.settings(self.timeouts())));
         }
-        closing.extend(self.emits.drain(..).map(|(event, statement)| (Some(event), statement)));
+        closing.extend(NewRow::insert(dialect, &std::mem::take(&mut self.emits)));
         // A function that the catalogue did not give away must still leave nothing in the session.
         if dialect == Dialect::Postgres && !self.texts.is_empty() {
-            closing.push((None, Statement::new("reset all", [])));
+            closing.extend(["reset role", "reset all"].map(|sql| Statement::new(sql, [])));
         }
-        closing.push((None, Statement::new("commit", [])));
+        closing.push(Statement::new("commit", []));
         if let Err(fault) = self.send(closing).await {
             self.roll_back().await;
             return Err(fault);
         }
         self.context.note_commit();
-        if has_emits {
+        if self.has_emits {
             self.context.store.emitted.notify_one();
         }
         self.end(dialect == Dialect::Sqlite);
@@ -214,7 +213,7 @@ impl Transaction {
             }
         };
         let statement = Statement { sql, params, author: Author::Handler, wants_rows };
-        self.admit(&statement)?;
+        self.admit(statement.params.iter().map(Value::size_bytes).sum())?;
         match effect {
             Effect::Refused => return Err(Refusal::Statement),
             Effect::Stateful if !self.is_stateful => {
@@ -234,11 +233,10 @@ impl Transaction {
         Ok(())
     }
 
-    fn admit(&mut self, statement: &Statement) -> Result<(), Refusal> {
+    fn admit(&mut self, bytes: usize) -> Result<(), Refusal> {
         if let Some(fault) = &self.fault {
             return Err(refusal_for(fault));
         }
-        let bytes = statement.params.iter().map(Value::size_bytes).sum::<usize>();
         self.unsent_bytes += bytes;
         self.call.bytes += bytes;
         self.call.statements += 1;
@@ -287,7 +285,7 @@ impl Transaction {
     }
 
     /// Marks go first, so that no handler reads the effects of another host's run of its event.
-    async fn send(&mut self, closing: Vec<(Option<usize>, Statement)>) -> Result<Vec<Rows>, Fault> {
+    async fn send(&mut self, closing: Vec<Statement>) -> Result<Vec<Rows>, Fault> {
         (self.call.unsent_from, self.unsent_bytes) = (None, 0);
         let mut statements = if self.turn.is_none() { self.opening() } else { Vec::new() };
         let first_mark = statements.len();
@@ -298,7 +296,7 @@ impl Transaction {
             .statements
             .drain(..)
             .map(|(event, statement)| (Some(event), statement))
-            .chain(closing)
+            .chain(closing.into_iter().map(|statement| (None, statement)))
         {
             events.push(event);
             statements.push(statement);
@@ -314,10 +312,12 @@ impl Transaction {
             ),
         };
         turn.connection.run(statements, self.call_timeout.max(LOCK_TIMEOUT)).await.map_err(
-            |error| {
+            |mut error| {
                 let event = error.index.and_then(|index| *events.get(index)?);
-                let is_marked = error.state == "23505"
-                    && error.index.is_some_and(|index| marks.contains(&index));
+                if error.index.is_some_and(|index| marks.contains(&index)) {
+                    error.origin = Origin::Mark;
+                }
+                let is_marked = error.state == "23505" && error.origin == Origin::Mark;
                 let must_take_turns =
                     error.class() == ErrorClass::Conflict && self.is_shared && !self.took_turns;
                 if must_take_turns {

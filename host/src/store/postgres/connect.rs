@@ -13,7 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream};
 use tokio_openssl::SslStream;
 
-use super::{Client, SqlError, Stream, next_message, server_error};
+use super::{Client, Rows, SqlError, Statement, Stream, next_message, server_error};
 use crate::config::{PostgresUrl, TlsMode};
 
 impl Client {
@@ -31,7 +31,7 @@ impl Client {
         frontend::startup_message(parameters.into_iter().chain(options), &mut request)?;
 
         let password = url.password.as_bytes();
-        let mut scram: Option<ScramSha256> = None;
+        let (mut scram, mut announced_process): (Option<ScramSha256>, _) = (None, None);
         loop {
             stream.write_all(&request.split()).await?;
             match (next_message(&mut stream, &mut incoming).await?, &mut scram) {
@@ -59,18 +59,11 @@ impl Client {
                 }
                 (Message::ErrorResponse(body), _) => return Err(server_error(&body)),
                 // Only once the server has proved, if it began to, that it knows the password too.
-                (Message::ReadyForQuery(body), None) => {
-                    return Ok(Self {
-                        stream,
-                        incoming,
-                        prepared: Vec::new(),
-                        status: Some(body.status()),
-                    });
-                }
+                (Message::ReadyForQuery(_), None) => break,
+                (Message::BackendKeyData(body), _) => announced_process = Some(body.process_id()),
                 (
                     Message::AuthenticationOk
                     | Message::ParameterStatus(_)
-                    | Message::BackendKeyData(_)
                     | Message::NoticeResponse(_),
                     _,
                 ) => {}
@@ -81,6 +74,13 @@ impl Client {
                 }
             }
         }
+
+        // A pooler makes up the process id that it announces.
+        let mut client = Self { stream, incoming, prepared: Vec::new(), kept: None, status: None };
+        let answer = client.run(&[Statement::query("select pg_backend_pid()", [])]).await?;
+        let process = answer.into_iter().flat_map(Rows::integers).next();
+        client.kept = (process == announced_process.map(i64::from)).then(Vec::new);
+        Ok(client)
     }
 }
 

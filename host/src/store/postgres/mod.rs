@@ -15,10 +15,12 @@ use postgres_protocol::message::backend::{ErrorResponseBody, Message};
 use postgres_protocol::message::frontend;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::statement::{MAX_RESULT_BYTES, Statement};
+pub use values::{integer_array, text_array};
+
+use super::statement::{Author, MAX_RESULT_BYTES, Statement};
 use super::{Rows, SqlError};
 
-/// Per transaction. Further statements are parsed each time.
+/// Of each kind. Further statements are parsed each time.
 const MAX_PREPARED: usize = 64;
 
 trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
@@ -27,8 +29,10 @@ impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
 pub struct Client {
     stream: Box<dyn Stream>,
     incoming: BytesMut,
-    /// Prepared in this transaction, as `berth_<index>`. The next may be in another session.
+    /// Prepared for this transaction alone: the next may be in another session, or meet other tables.
     prepared: Vec<Arc<str>>,
+    /// berth's own statements, kept from one transaction to the next. None behind a pooler.
+    kept: Option<Vec<Arc<str>>>,
     /// What the server last said of the transaction, or none while an answer is outstanding.
     status: Option<u8>,
 }
@@ -43,7 +47,7 @@ impl Client {
     }
 
     pub async fn run(&mut self, statements: &[Statement]) -> Result<Vec<Rows>, SqlError> {
-        let mut request = BytesMut::new();
+        let (mut request, kept_before) = (BytesMut::new(), self.kept.as_ref().map_or(0, Vec::len));
         self.status = None;
         for (index, statement) in statements.iter().enumerate() {
             let encoded = self.encode(statement, &mut request);
@@ -70,20 +74,26 @@ impl Client {
         if result.is_err() || !self.is_in_transaction() {
             self.prepared.clear();
         }
+        if let (Err(_), Some(kept)) = (&result, &mut self.kept) {
+            // Those after the error were not parsed.
+            kept.truncate(kept_before);
+        }
         result
     }
 
     fn encode(&mut self, statement: &Statement, request: &mut BytesMut) -> std::io::Result<()> {
-        let known = self
-            .prepared
-            .iter()
-            .position(|sql| Arc::ptr_eq(sql, &statement.sql) || *sql == statement.sql);
-        let slot = known.or((self.prepared.len() < MAX_PREPARED).then_some(self.prepared.len()));
-        let name = slot.map_or(String::new(), |slot| format!("berth_{slot}"));
+        let (prefix, slots) = match &mut self.kept {
+            Some(kept) if statement.author == Author::Berth => ("berth_own", kept),
+            _ => ("berth", &mut self.prepared),
+        };
+        let known =
+            slots.iter().position(|sql| Arc::ptr_eq(sql, &statement.sql) || *sql == statement.sql);
+        let slot = known.or((slots.len() < MAX_PREPARED).then_some(slots.len()));
+        let name = slot.map_or(String::new(), |slot| format!("{prefix}_{slot}"));
         if known.is_none() {
             if slot.is_some() {
                 frontend::close(b'S', &name, request)?;
-                self.prepared.push(statement.sql.clone());
+                slots.push(statement.sql.clone());
             }
             frontend::parse(&name, &statement.sql, [], request)?;
         }

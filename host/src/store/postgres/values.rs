@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use bytes::BytesMut;
 use postgres_protocol::IsNull;
+use postgres_protocol::types::{ArrayDimension, array_to_sql};
 
 use crate::store::Value;
 
@@ -14,6 +15,7 @@ const BYTEA: u32 = 17;
 const INT8: u32 = 20;
 const INT2: u32 = 21;
 const INT4: u32 = 23;
+const TEXT: u32 = 25;
 const FLOAT4: u32 = 700;
 const FLOAT8: u32 = 701;
 const TIMESTAMP: u32 = 1114;
@@ -34,6 +36,29 @@ pub fn encode(value: &Value, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error
         Value::Blob(bytes) => out.extend_from_slice(bytes),
     }
     Ok(IsNull::No)
+}
+
+/// For berth's own lists: in the binary format, neither side has anything to escape.
+pub fn text_array<'a>(items: impl ExactSizeIterator<Item = Option<&'a str>>) -> Value {
+    array(TEXT, items)
+}
+
+pub fn integer_array(items: &[i64]) -> Value {
+    array(INT8, items.iter().map(|item| Some(item.to_be_bytes())))
+}
+
+fn array(type_id: u32, items: impl ExactSizeIterator<Item = Option<impl AsRef<[u8]>>>) -> Value {
+    let (size, mut array) =
+        (ArrayDimension { len: items.len() as i32, lower_bound: 1 }, BytesMut::new());
+    let write = |item: Option<_>, out: &mut BytesMut| {
+        Ok(item.map_or(IsNull::Yes, |bytes| {
+            out.extend_from_slice(AsRef::<[u8]>::as_ref(&bytes));
+            IsNull::No
+        }))
+    };
+    array_to_sql([size], type_id, items, write, &mut array)
+        .expect("berth's lists are far below 2 GiB");
+    Value::Blob(array.into())
 }
 
 pub fn decode(type_id: u32, cell: Option<&[u8]>) -> Value {

@@ -45,6 +45,8 @@ create table berth_subscriptions (
     context text not null,
     handler text not null,
     types text not null,
+    -- The versions that have run, the latest first.
+    digests text not null,
     primary key (context, handler)
 );
 

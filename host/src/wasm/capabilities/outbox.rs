@@ -26,19 +26,16 @@ impl Host for Guest {
 }
 
 impl Guest {
-    fn publish(&mut self, mut draft: Draft, delay: Option<Duration>) -> Result<String, Failure> {
+    fn publish(&mut self, draft: Draft, delay: Option<Duration>) -> Result<String, Failure> {
         self.transaction()?;
         let (received, context) = (self.received.clone(), self.context.clone());
         let cause = received.as_ref().and_then(|received| {
             Some((Envelope::decode(&received.record).ok()?, &received.record))
         });
         // From the host, because a guest that was initialised at build time repeats its random numbers.
-        let (id, attributes) =
-            (uuid::Uuid::now_v7().to_string(), std::mem::take(&mut draft.attributes));
+        let id = uuid::Uuid::now_v7().to_string();
         let row = cause.as_ref().ok_or("no event is being handled".to_owned()).and_then(
-            |(envelope, record)| {
-                new_row(&id, draft, &attributes, delay, (envelope, record), &context.routes)
-            },
+            |(envelope, record)| new_row(&id, draft, delay, (envelope, record), &context.routes),
         );
         let row = row.map_err(|problem| self.refuse(Code::INVALID_EVENT, &problem))?;
         self.transaction()?.emit(row).map_err(|refusal| self.explain(refusal))?;
@@ -47,14 +44,13 @@ impl Guest {
 }
 
 /// Refuses here what would otherwise become a dead row, while the handler's SQL can still be undone.
-fn new_row<'a>(
-    id: &'a str,
-    Draft { event_type, version, payload, key, .. }: Draft,
-    attributes: &'a [(String, String)],
+fn new_row(
+    id: &str,
+    Draft { event_type, version, payload, key, attributes }: Draft,
     delay: Option<Duration>,
-    (cause, record): (&'a Envelope<'a>, &'a Record),
+    (cause, record): (&Envelope<'_>, &Record),
     routes: &Routes,
-) -> Result<NewRow<'a>, String> {
+) -> Result<NewRow, String> {
     routes.topic(&event_type).map_err(|error| format!("`event-type`: {error}"))?;
     if event_type.is_empty() || version == 0 {
         return Err("`event-type` must not be empty, and `version` starts at 1".to_owned());
@@ -68,18 +64,18 @@ fn new_row<'a>(
     let json = json.map_err(|error| format!("`payload` is not JSON: {error}"))?;
     let key = key
         .or_else(|| Some(key_at(routes.key_pointer(&event_type)?, json?)?.into_owned()))
-        .or_else(|| Some(str::from_utf8(record.key()?).ok()?.to_owned()));
+        .or_else(|| record.key().map(storable));
 
     let mut row = NewRow {
-        id,
+        id: id.to_owned(),
         event_type,
         key,
         payload,
         version,
-        traceparent: cause.traceparent_in(record),
-        correlation_id: cause.correlation_id.as_deref().unwrap_or(&cause.id),
-        causation_id: &cause.id,
-        tenant_id: cause.tenant_id.as_deref(),
+        traceparent: cause.traceparent_in(record).map(storable),
+        correlation_id: storable(cause.correlation_id.as_deref().unwrap_or(&cause.id)),
+        causation_id: storable(&*cause.id),
+        tenant_id: cause.tenant_id.as_deref().map(storable),
         delay,
     };
     for (name, value) in attributes {
@@ -94,4 +90,11 @@ fn new_row<'a>(
         }
     }
     Ok(row)
+}
+
+/// What is inherited may be binary, as a key from Java's `LongSerializer` is, and PostgreSQL's text
+/// holds no NUL. Hex keeps such a key's events together.
+fn storable(bytes: &(impl AsRef<[u8]> + ?Sized)) -> String {
+    let text = str::from_utf8(bytes.as_ref()).ok().filter(|text| !text.contains('\0'));
+    text.map_or_else(|| hex::encode(bytes), str::to_owned)
 }
