@@ -35,6 +35,9 @@ use berth_tests::kafka::{self, Raw};
 use berth_tests::site::Site;
 use serde_json::{Value, json};
 
+/// For tests that look for repeats, which the inbox would hide.
+const NO_INBOX: &str = "defaults.inbox = false";
+
 /// A site whose context `a` has the handler `h`, in version `v1`, for the type `t`.
 fn one_handler(settings: &str) -> Site {
     let site = Site::new(settings);

@@ -6,7 +6,8 @@ use berth_tests::until;
 use serde_json::json;
 
 use crate::{
-    acting, assert_all_in_key_order, envelope, event, numbered, one_handler, plain, raw, with,
+    NO_INBOX, acting, assert_all_in_key_order, envelope, event, numbered, one_handler, plain, raw,
+    with,
 };
 
 const RETRY_FOREVER: &str = "defaults.retry.max_attempts = 100000\ndefaults.retry.delay = '100ms'";
@@ -40,7 +41,7 @@ fn a_retrying_record_holds_up_only_its_partition() {
 
 #[test]
 fn with_key_ordering_a_failing_or_hanging_key_holds_up_only_itself() {
-    assert_eq!(one_key_holds_up_only_itself("defaults.inbox = false"), 0);
+    assert_eq!(one_key_holds_up_only_itself(NO_INBOX), 0);
     // Here the hanging call's neighbours are rolled back with it, and called again.
     one_key_holds_up_only_itself("");
 }
@@ -68,7 +69,10 @@ fn one_key_holds_up_only_itself(settings: &str) -> usize {
 /// Returns the number of events that were handled twice.
 fn order_holds_while_a_second_host_joins_and_leaves(settings: &str) -> usize {
     let site = one_handler("");
-    site.configure_over("topics.partitions = 4\ndefaults.retry.delay = '20ms'", settings);
+    site.configure_over(
+        &format!("topics.partitions = 4\ndefaults.retry.delay = '20ms'\n{NO_INBOX}"),
+        settings,
+    );
     let (mut first, context) = (site.run(), site.context("a"));
     let mut sent = 0;
     let mut keep_busy_until = |what: &str, holds: &mut dyn FnMut() -> bool| {
@@ -190,7 +194,7 @@ fn a_killed_host_loses_nothing() {
 
 #[test]
 fn a_frozen_host_does_not_rewind_the_new_owner() {
-    let site = one_handler("");
+    let site = one_handler(NO_INBOX);
     let mut frozen = site.run();
     site.publish([
         plain("first"),

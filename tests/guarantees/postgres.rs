@@ -262,11 +262,8 @@ fn a_frozen_replica_does_not_keep_its_mark_from_the_new_owner() {
     );
 }
 
-#[test]
-fn a_context_with_its_own_database_keeps_its_inbox_and_outbox_there() {
-    let site = Site::new("");
-    let own = Database::create(Engine::Postgres, &format!("{}-own", site.id), &site.path(""));
-    site.configure(&format!("contexts.a-ID = {{ sql = true, database = '{}' }}", own.url));
+fn assert_own_tables(site: &Site, url: &str) {
+    site.configure(&format!("contexts.a-ID = {{ sql = true, database = '{url}' }}"));
     site.deploy("a", "h v1 t");
     site.migration("a", "1.sql", "create table own (id text)");
     let _host = site.run();
@@ -275,11 +272,33 @@ fn a_context_with_its_own_database_keeps_its_inbox_and_outbox_there() {
         [execute("insert into own values ($1)", json!(["$id"])), json!({"emit": {"type": "out"}})],
     )]);
     kafka::await_records(&site.topic("out"), 1);
+    let own = database::Connection::open(url);
     assert_eq!(
         [own.count("own"), own.count("berth_inbox"), site.database.count("berth_inbox")],
         [1, 1, 0]
     );
-    assert_eq!(site.berth("outbox stats").ok().lines().count(), 2);
+    assert_eq!(site.berth("outbox stats").ok().matches(" pending ").count(), 2);
+}
+
+#[test]
+fn a_context_with_its_own_database_keeps_its_inbox_and_outbox_there() {
+    let site = Site::new("");
+    let own = Database::create(Engine::Postgres, &format!("{}-own", site.id), &site.path(""));
+    assert_own_tables(&site, &own.url);
+}
+
+#[test]
+fn a_context_with_its_own_role_keeps_them_in_its_schema() {
+    let site = Site::new("");
+    site.berth("outbox stats").ok();
+    site.database.execute(&format!(
+        "create role {0} login password 'own'; create schema {0} authorization {0}",
+        site.id
+    ));
+    assert_own_tables(
+        &site,
+        &format!("postgres://{}:own@{}", site.id, site.database.url.split_once('@').unwrap().1),
+    );
 }
 
 #[test]

@@ -42,6 +42,7 @@ fn twenty_reloads_under_load_cause_no_rebalance_loss_repeat_or_reordering() {
     });
     site.await_committed("a", "t");
     assert_eq!((group.members(), group.generation()), before);
+    assert_eq!(host.status(&site.context("a"))["duplicate"], 0, "the inbox hid no repeat");
     host.stop();
     assert_eq!((before.0.len(), host.lines_with("reloaded").len()), (1, 20));
     assert_eq!(assert_all_in_key_order(host.handled(), sent), 0);

@@ -28,7 +28,8 @@ fn graveyard() -> (Site, String) {
 
 #[test]
 fn a_replay_reaches_only_its_context_and_only_once() {
-    let site = one_handler("topics.partitions = 3\ndefaults.config.describe = true");
+    let site =
+        one_handler("topics.partitions = 3\ndefaults = { config.describe = true, inbox = false }");
     site.deploy("b", "h v2 t");
     let mut host = site.run();
     assert_eq!(replay(&site, "").ok(), "replayed 0 dead letters\n");

@@ -32,6 +32,11 @@ pub async fn execute(source: Source) -> Result<()> {
         }
         info!(path = %path.display(), "a new SQLite database, which the next start deletes");
     }
+    if broker.is_some() && !source.is_only_database {
+        warn!(
+            "--database or BERTH_DATABASE is set: its outbox is drained into a broker that forgets everything at exit"
+        );
+    }
     if let Some(broker) = &broker {
         info!(
             address = broker.address.as_str(),

@@ -65,10 +65,12 @@ pub enum TlsMode {
 }
 
 impl DatabaseUrl {
-    /// Names the database in logs and reports, with no credential.
+    /// Names the database in logs and reports, with no password.
     pub fn label(&self) -> String {
         match self {
-            Self::Postgres(url) => format!("{}:{}/{}", url.host, url.port, url.database),
+            Self::Postgres(url) => {
+                format!("{}@{}:{}/{}", url.user, url.host, url.port, url.database)
+            }
             Self::Sqlite(path) => path.display().to_string(),
         }
     }

@@ -47,9 +47,11 @@ impl Store {
             )
         };
         // From the catalogue itself: a cached look-up may not yet see what the lock's last holder made.
+        // Another role's tables do not count: this one then gets its own, in its own schema.
         let exists = self.dialect.pick(
             "select count(*) from pg_class join pg_namespace on pg_namespace.oid = relnamespace \
-             where relname = 'berth_schema' and nspname = any(current_schemas(false))",
+             where relname = 'berth_schema' and nspname = any(current_schemas(false)) \
+             and has_table_privilege(pg_class.oid, 'select')",
             "select count(*) from sqlite_schema where name = 'berth_schema'",
         );
         if ask(exists).await? == 0 {

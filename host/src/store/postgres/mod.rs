@@ -74,9 +74,9 @@ impl Client {
         if result.is_err() || !self.is_in_transaction() {
             self.prepared.clear();
         }
-        if let (Err(_), Some(kept)) = (&result, &mut self.kept) {
-            // Those after the error were not parsed.
-            kept.truncate(kept_before);
+        if let (Err(error), Some(kept)) = (&result, &mut self.kept) {
+            // Those after the error were not parsed. With 26000, something has deallocated them all.
+            kept.truncate(if error.state == "26000" { 0 } else { kept_before });
         }
         result
     }
