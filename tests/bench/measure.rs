@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use berth_tests::kafka::{self, Group};
+use berth_tests::site::Site;
 use serde::{Deserialize, Serialize};
 
 use crate::backlog::Backlog;
@@ -95,11 +96,11 @@ pub fn berth(
     let tail = (DEFERRED_PER_PARTITION * partitions.count() as i64).min(*events as i64 / 2);
     let committed = await_committed(*events as i64 - tail, Duration::from_millis(20));
     // A relay that lags behind has work left, which counts.
-    berth_tests::until("an empty outbox", || site.database.count("berth_outbox") == 0);
+    await_empty_outbox(site);
     let sample = stopwatch.stop(committed - before);
 
     await_committed(*events as i64, Duration::from_millis(20));
-    berth_tests::until("an empty outbox", || site.database.count("berth_outbox") == 0);
+    await_empty_outbox(site);
     host.stop();
     let stopped = host.await_line(" stopped ");
     assert!(
@@ -108,4 +109,10 @@ pub fn berth(
     );
     kafka::delete_topic(&site.dead_topic(&name, crate::work::EVENT_TYPE));
     sample
+}
+
+/// By the index from its end: counting the rows would load the database that is being timed.
+pub fn await_empty_outbox(site: &Site) {
+    let last_row = "select sequence from berth_outbox order by sequence desc limit 1";
+    berth_tests::until("an empty outbox", || site.database.column(last_row).is_empty());
 }

@@ -6,7 +6,7 @@ use berth_tests::{kafka, until};
 use rdkafka::Message;
 
 use crate::backlog::payload;
-use crate::measure::{Sample, Stopwatch};
+use crate::measure::{Sample, Stopwatch, await_empty_outbox};
 use crate::table::Table;
 use crate::transactional::reset;
 use crate::work::{Checker, EVENT_TYPE, Order};
@@ -63,10 +63,7 @@ fn berth(site: &Site, rows: u64, partitions: i32) -> Sample {
     kafka::create_topic(&topic, partitions, &[]);
     let mut host = site.start();
     let stopwatch = Stopwatch::start(host.pid());
-    until("the last row", || {
-        site.database.count(&format!("berth_outbox where sequence = {rows}")) == 0
-    });
-    until("an empty outbox", || site.database.count("berth_outbox") == 0);
+    await_empty_outbox(site);
     let sample = stopwatch.stop(rows);
     host.stop();
 

@@ -120,6 +120,8 @@ fn a_consumer_that_fails_for_good_is_opened_again() {
     ];
     let usurper: BaseConsumer = kafka::client(&properties).create().unwrap();
     usurper.subscribe(&[&site.topic("t")]).unwrap();
+    // It is fenced in its turn, and dropping a fenced client may never return.
+    std::mem::forget(usurper);
     host.await_line("the consumer failed; opening a new one");
     site.publish([plain("1")]);
     host.await_handled("1");
