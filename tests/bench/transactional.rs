@@ -12,7 +12,7 @@ use crate::{Options, work};
 /// Every run starts on new tables.
 pub fn reset(site: &Site) {
     site.database.execute("drop schema public cascade; create schema public");
-    site.database.execute(&site.berth("outbox schema").ok());
+    site.create_tables();
     site.database.execute(
         "create table invoices (place bigserial primary key, customer bigint, sequence bigint, cents bigint); \
          create table counters (id bigint primary key, total bigint); \

@@ -89,7 +89,8 @@ fn a_failing_or_edited_migration_stops_only_its_context(engine: Engine) {
 
 fn the_printed_schema_is_enough_and_a_newer_one_is_refused(engine: Engine) {
     let site = Site::on(engine, "");
-    site.database.execute(&site.berth("outbox schema").ok());
+    site.berth("outbox stats").fails_with("no tables here");
+    site.create_tables();
     site.database.execute("insert into berth_outbox (type, key, payload) values ('t', 'k', '{}')");
     assert!(site.berth("outbox stats").ok().contains("1 pending"));
     site.database.execute("insert into berth_schema values (99)");

@@ -27,7 +27,7 @@ const OWNER: &str = "this host relays";
 fn relaying(engine: Engine, settings: &str) -> Site {
     let site = Site::on(engine, settings);
     std::fs::remove_dir(site.path("plugins")).unwrap();
-    site.berth("outbox stats").ok();
+    site.create_tables();
     site
 }
 
@@ -154,7 +154,7 @@ fn a_scheduled_row_joins_its_key_when_it_is_due(engine: Engine) {
     );
     host.stop();
     site.database.execute(&row("before they were due", "t", "k", "1"));
-    site.database.execute("update berth_outbox set due_at = '2020-01-01' where id = 'first'; update berth_outbox set due_at = '2020-01-02' where id = 'second'");
+    site.database.execute("update berth_outbox set due_at = '2020-01-02T01:00:00+02:00' where id = 'first'; update berth_outbox set due_at = '2020-01-02' where id = 'second'");
     let _host = site.run();
     assert_eq!(published(&site, 4), ["now", "before they were due", "first", "second"]);
 }

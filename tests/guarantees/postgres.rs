@@ -290,7 +290,7 @@ fn a_context_with_its_own_database_keeps_its_inbox_and_outbox_there() {
 #[test]
 fn a_context_with_its_own_role_keeps_them_in_its_schema() {
     let site = Site::new("");
-    site.berth("outbox stats").ok();
+    site.create_tables();
     site.database.execute(&format!(
         "create role {0} login password 'own'; create schema {0} authorization {0}",
         site.id
@@ -299,6 +299,32 @@ fn a_context_with_its_own_role_keeps_them_in_its_schema() {
         &site,
         &format!("postgres://{}:own@{}", site.id, site.database.url.split_once('@').unwrap().1),
     );
+}
+
+#[test]
+fn a_role_that_cannot_create_tables_works_and_a_missing_grant_buries_nothing() {
+    let site = Site::new("");
+    let role = &site.id;
+    site.create_tables();
+    site.database.execute(&format!(
+        "create role {role} login password 'own'; grant select, insert, update, delete on all tables in schema public to {role}; \
+         revoke insert on berth_inbox, berth_outbox from {role}; revoke delete on berth_outbox from {role}"
+    ));
+    let address = site.database.url.split_once('@').unwrap().1;
+    site.configure(&format!(
+        "database.url = 'postgres://{role}:own@{address}'\ndefaults.retry.max_attempts = 1"
+    ));
+    site.deploy("a", "h v1 t");
+    site.publish([doing("1", [json!({"emit": {"type": "out"}})])]);
+    let host = site.start();
+    for table in ["berth_inbox", "berth_outbox"] {
+        host.await_line(&format!("permission denied for table {table}"));
+        site.database.execute(&format!("grant insert on {table} to {role}"));
+    }
+    host.await_line("the database cannot be used");
+    site.database.execute(&format!("grant delete on berth_outbox to {role}"));
+    await_drained(&site);
+    kafka::await_records(&site.topic("out"), 1);
 }
 
 #[test]

@@ -290,7 +290,7 @@ fn emits_and_rows_of_one_key_leave_in_order_even_with_a_binary_key(engine: Engin
 
 fn old_marks_are_pruned(engine: Engine) {
     let site = Site::on(engine, "");
-    site.berth("outbox stats").ok();
+    site.create_tables();
     site.database.execute(
         "with recursive n(i) as (select 1 union all select i + 1 from n where i < 5000) \
          insert into berth_inbox (event_id, context, handler, created_at) select cast(i as text), 'a', 'h', '2020-01-01 00:00:00' from n; \

@@ -117,6 +117,10 @@ impl Site {
         self.put(self.plugin(context, identity.split(' ').next().unwrap()), probe(identity));
     }
 
+    pub fn create_tables(&self) {
+        self.database.execute(&self.berth("outbox schema").ok());
+    }
+
     pub fn migration(&self, context: &str, file: &str, script: &str) {
         self.put(format!("plugins/{}/migrations/{file}", self.context(context)), script);
     }

@@ -1,6 +1,6 @@
 //! `berth outbox`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use anyhow::{Context, Result, ensure};
@@ -63,7 +63,7 @@ pub async fn execute(source: &Source, command: Command) -> Result<()> {
     let settings = connect::settings_with_database(source)?;
     let (mut report, mut changed) = (Report::default(), 0);
     for url in settings.databases() {
-        let store = Store::new(url, &settings.database);
+        let store = Store::existing(url, &settings.database);
         let result = match &command {
             Command::Retry(rows) => {
                 store.retry_outbox(&rows.selection()).await.map(|count| changed += count)
@@ -82,7 +82,10 @@ pub async fn execute(source: &Source, command: Command) -> Result<()> {
         Command::Schema { .. } => return Ok(()),
     };
     rows.format.print(&result)?;
-    ensure!(changed >= rows.ids.len() as u64, "not every id is that of a {kind} row");
+    ensure!(
+        changed >= BTreeSet::from_iter(&rows.ids).len() as u64,
+        "not every id is that of a {kind} row; `berth outbox stats` lists them"
+    );
     Ok(())
 }
 

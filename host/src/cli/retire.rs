@@ -16,6 +16,7 @@ pub struct Arguments {
 
 fn split(path: &str) -> Result<(String, String), &'static str> {
     path.split_once('/')
+        .filter(|(context, handler)| !context.is_empty() && !handler.is_empty())
         .map(|(context, handler)| (context.to_owned(), handler.to_owned()))
         .ok_or("expected CONTEXT/HANDLER")
 }
@@ -27,7 +28,7 @@ pub async fn execute(
     let settings = connect::settings_with_database(source)?;
     let identity = settings.context(&context);
     let url = identity.database.as_ref().context(connect::NO_DATABASE)?;
-    let store = ContextStore::new(&context, Store::new(url, &settings.database));
+    let store = ContextStore::new(&context, Store::existing(url, &settings.database));
     if !store.retire(&handler).await.with_context(|| url.label())? {
         let recorded = store.exchange_subscriptions(&[]).await?;
         bail!(

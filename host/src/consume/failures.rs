@@ -54,6 +54,7 @@ impl Failures<'_> {
                             handler = handler.name,
                             event = envelope.id_for_logs(),
                             %code,
+                            error = error.to_string(),
                             "the database was in the way; next try in {delay:.0?}, with no attempt spent"
                         );
                         progress.set_stuck(
@@ -89,7 +90,7 @@ impl Failures<'_> {
         let others_were_served = match error.class() {
             ErrorClass::Statement => return None,
             _ if error.origin == Origin::Connecting => false,
-            ErrorClass::Conflict if error.origin == Origin::Mark => false,
+            ErrorClass::Conflict | ErrorClass::Unable if error.origin == Origin::OwnTable => false,
             // An event may end its own connection, with no neighbour to show it.
             ErrorClass::Disconnected => self.store.answers().await,
             // A table that is locked for a while stops every event alike.

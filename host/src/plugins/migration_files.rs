@@ -34,6 +34,10 @@ pub fn read(folder: &Path, dialect: Dialect) -> Result<Vec<Migration>, Problem> 
         let text = std::fs::read_to_string(&path)
             .map_err(|error| problem(format!("it cannot be read: {error}")))?;
         let script = text.trim_start_matches('\u{feff}').to_owned();
+        if script.contains('\r') && !script.contains('\n') {
+            // SQLite would take it all for one comment.
+            return Err(problem("its lines end in CR alone; save it with LF or CRLF".to_owned()));
+        }
         if script.trim().is_empty() {
             return Err(problem("it is empty".to_owned()));
         }

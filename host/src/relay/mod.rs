@@ -16,7 +16,7 @@ use outgoing::Outgoing;
 use sender::Sender;
 
 use crate::kafka::Producer;
-use crate::store::{Backlog, Lease, SqlError, Store};
+use crate::store::{Backlog, Lease, Settlement, SqlError, Store};
 
 const MAX_ROUND_ROWS: usize = 10_000;
 const ROUND_BYTES: usize = 8 << 20;
@@ -36,6 +36,8 @@ struct Relay {
     sender: Sender,
     lease: Lease,
     floor: Floor,
+    /// What the last round sent, until the database has taken it: else it would be sent again.
+    unsettled: Settlement,
     round_rows: usize,
     is_owner: bool,
     last_row_at: Option<Instant>,
@@ -54,6 +56,7 @@ pub async fn run(
         routes,
         sender: Sender::new(producer),
         floor: Floor::default(),
+        unsettled: Settlement::default(),
         round_rows: 100,
         is_owner: false,
         last_row_at: None,
@@ -93,12 +96,13 @@ impl Relay {
                 "another host relays the outbox"
             };
             info!(database = self.store.url.label(), "{change}");
-            self.floor = Floor::default();
+            (self.floor, self.unsettled) = Default::default();
         }
         // Rows stay pending through an outage, where failing them would only write to every one.
         if !is_owner || !self.sender.has_brokers().await {
             return Ok(PAUSE);
         }
+        self.settle().await?;
         self.release_lanes().await?;
 
         let Some(Backlog { retries, pending, has_blocked_lanes, due, .. }) = self.read().await?
@@ -121,8 +125,8 @@ impl Relay {
         };
         // What was read is in order only if no other host was relaying meanwhile.
         if self.lease.was_kept().await? {
-            let settlement = self.sender.send(rows, &blocked).await;
-            self.store.settle_outbox(&settlement).await?;
+            self.unsettled = self.sender.send(rows, &blocked).await;
+            self.settle().await?;
         }
         if !due.is_empty() {
             self.store.enqueue_due(&due).await?;
@@ -137,6 +141,12 @@ impl Relay {
         } else {
             IDLE_POLL
         })
+    }
+
+    async fn settle(&mut self) -> Result<(), SqlError> {
+        self.store.settle_outbox(&self.unsettled).await?;
+        self.unsettled = Settlement::default();
+        Ok(())
     }
 
     /// None if the rows were too large to take so many at once.

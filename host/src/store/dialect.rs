@@ -41,6 +41,15 @@ impl Dialect {
         self.pick("statement_timestamp()", "datetime('now', 'subsec')")
     }
 
+    /// A scheduled row's time, as its index has it, and the condition that it has come. On SQLite
+    /// it is text that the application wrote, in any ISO form.
+    pub(super) fn due(self) -> (&'static str, &'static str) {
+        self.pick(
+            ("due_at", "due_at <= statement_timestamp()"),
+            ("julianday(due_at)", "due_at is not null and julianday(due_at) <= julianday('now')"),
+        )
+    }
+
     /// The time that many seconds from now, or null if they are.
     pub(super) fn after(self, seconds: &str) -> String {
         match self {

@@ -2,6 +2,7 @@
 
 mod context;
 mod dialect;
+mod emit;
 mod inbox;
 mod lease;
 mod migrations;
@@ -25,10 +26,11 @@ use tracing::{error, info};
 
 pub use context::ContextStore;
 pub use dialect::Dialect;
+pub use emit::NewRow;
 pub use inbox::Marks;
 pub use lease::Lease;
 pub use migrations::{Migration, MigrationError};
-pub use outbox::{Backlog, NewRow, OutboxRow, Settlement};
+pub use outbox::{Backlog, OutboxRow, Settlement};
 pub use outbox_tools::{OutboxStats, Selection};
 use pool::{Connection, Pool};
 pub use schema::schema_script;
@@ -53,13 +55,23 @@ pub struct Store {
     own_turns: Semaphore,
     context_turns: Arc<Semaphore>,
     max_connections: usize,
+    creates_tables: bool,
     schema: OnceCell<()>,
     fault: Mutex<Option<String>>,
 }
 
 impl Store {
-    /// Connects on first use.
+    /// For the host. It connects on first use, and creates berth's tables if they are missing.
     pub fn new(url: &DatabaseUrl, settings: &DatabaseSettings) -> Arc<Self> {
+        Self::open(url, settings, true)
+    }
+
+    /// For tools, to which a mistyped URL must not look like an empty outbox.
+    pub fn existing(url: &DatabaseUrl, settings: &DatabaseSettings) -> Arc<Self> {
+        Self::open(url, settings, false)
+    }
+
+    fn open(url: &DatabaseUrl, settings: &DatabaseSettings, creates_tables: bool) -> Arc<Self> {
         let max_connections = settings.max_connections as usize;
         Arc::new(Self {
             url: url.clone(),
@@ -69,6 +81,7 @@ impl Store {
             own_turns: Semaphore::new(OWN_CONNECTIONS),
             context_turns: Arc::new(Semaphore::new(max_connections)),
             max_connections,
+            creates_tables,
             schema: OnceCell::new(),
             fault: Mutex::default(),
         })

@@ -17,78 +17,6 @@ const MAX_FIELD_BYTES: usize = 1 << 20;
 /// Rows that come due, and keys that are freed, per statement.
 const STEP: usize = 1_000;
 
-pub struct NewRow {
-    pub id: String,
-    pub event_type: String,
-    pub key: Option<String>,
-    pub payload: Option<String>,
-    pub version: u32,
-    pub traceparent: Option<String>,
-    pub correlation_id: String,
-    pub causation_id: String,
-    pub tenant_id: Option<String>,
-    pub delay: Option<Duration>,
-}
-
-impl NewRow {
-    pub(super) fn size_bytes(&self) -> usize {
-        size_of::<Self>() + self.texts().into_iter().flatten().map(str::len).sum::<usize>()
-    }
-
-    /// In their order: one statement on PostgreSQL, and one for each row on SQLite.
-    pub(super) fn insert(dialect: Dialect, rows: &[Self]) -> Vec<Statement> {
-        const INSERT: &str = "insert into berth_outbox (id, type, key, payload, traceparent, correlation_id, causation_id, tenant_id, version, due_at)";
-        match dialect {
-            _ if rows.is_empty() => Vec::new(),
-            Dialect::Postgres => {
-                let sql = format!(
-                    "{INSERT} select a, b, c, d, e, f, g, h, version, {} from unnest($1::text[], $2::text[], $3::text[], $4::text[], \
-                     $5::text[], $6::text[], $7::text[], $8::text[], $9::bigint[], $10::text[]) as emitted(a, b, c, d, e, f, g, h, version, delay)",
-                    dialect.after("delay::float8")
-                );
-                let mut params = Vec::from_iter((0..8).map(|column| {
-                    dialect.nullable_list(rows.iter().map(|row| row.texts()[column]))
-                }));
-                params.push(
-                    dialect
-                        .integer_list(&Vec::from_iter(rows.iter().map(|row| row.version.into()))),
-                );
-                params.push(dialect.nullable_list(
-                    rows.iter().map(|row| Some(row.delay?.as_secs_f64().to_string())),
-                ));
-                vec![Statement::new(sql, params)]
-            }
-            Dialect::Sqlite => {
-                let sql = format!(
-                    "{INSERT} values ($1, $2, $3, $4, $5, $6, $7, $8, $9, {})",
-                    dialect.after("$10")
-                );
-                let statement = |row: &Self| {
-                    let numbers = [i64::from(row.version).into(), row.delay.into()];
-                    Statement::new(
-                        &*sql,
-                        Vec::from_iter(row.texts().map(Value::from).into_iter().chain(numbers)),
-                    )
-                };
-                rows.iter().map(statement).collect()
-            }
-        }
-    }
-
-    fn texts(&self) -> [Option<&str>; 8] {
-        [
-            Some(&self.id),
-            Some(&self.event_type),
-            self.key.as_deref(),
-            self.payload.as_deref(),
-            self.traceparent.as_deref(),
-            Some(&self.correlation_id),
-            Some(&self.causation_id),
-            self.tenant_id.as_deref(),
-        ]
-    }
-}
-
 pub struct OutboxRow {
     pub sequence: i64,
     pub attempts: u32,
@@ -172,6 +100,7 @@ impl Store {
             }
             _ => "select null where false",
         };
+        let (due_at, is_due) = dialect.due();
         let statements = vec![
             Statement::query(writers, []),
             Statement::query(
@@ -188,7 +117,7 @@ impl Store {
             ),
             Statement::query(
                 format!(
-                    "select sequence from berth_outbox where due_at <= {now} order by due_at, sequence limit {STEP}"
+                    "select sequence from berth_outbox where {is_due} order by {due_at}, sequence limit {STEP}"
                 ),
                 [],
             ),
@@ -266,7 +195,7 @@ impl Store {
     pub async fn enqueue_due(&self, sequences: &[i64]) -> Result<(), SqlError> {
         const COLUMNS: &str = "id, type, key, payload, version, occurred_at, traceparent, correlation_id, causation_id, tenant_id";
         // The application may have deleted or postponed it since it was read.
-        let row = format!("berth_outbox where sequence = $1 and due_at <= {}", self.dialect.now());
+        let row = format!("berth_outbox where sequence = $1 and {}", self.dialect.due().1);
         let insert = format!("insert into berth_outbox ({COLUMNS}) select {COLUMNS} from");
         let steps = self.dialect.pick(
             vec![format!("with moved as (delete from {row} returning *) {insert} moved")],

@@ -2,6 +2,7 @@
 
 use super::statement::Statement;
 use super::{Access, Connection, Dialect, OWN_TIMEOUT, SqlError, Store};
+use crate::config::DatabaseUrl;
 
 /// Version 1 first. A released script never changes.
 fn scripts(dialect: Dialect) -> &'static [&'static str] {
@@ -19,6 +20,10 @@ impl Store {
     }
 
     async fn migrate_schema(&self) -> Result<(), SqlError> {
+        if !self.creates_tables && matches!(&self.url, DatabaseUrl::Sqlite(path) if !path.exists())
+        {
+            return Err(SqlError::new("58P01", "there is no such file"));
+        }
         let mut connection = self.connect().await?;
         let mut begin = self.dialect.begin_own(Access::Write, OWN_TIMEOUT);
         begin.extend(self.dialect.lock("schema"));
@@ -33,10 +38,19 @@ impl Store {
             );
             return Err(SqlError::new("55000", message));
         };
+        if version == 0 && !self.creates_tables {
+            return Err(SqlError::new(
+                "42P01",
+                "berth has no tables here that this role may read; `berth run` creates them",
+            ));
+        }
         let mut statements =
             Vec::from_iter(missing.iter().flat_map(|script| self.dialect.script(script)));
         statements.push(Statement::new("commit", []));
-        connection.run(statements, OWN_TIMEOUT).await.map(drop)
+        connection.run(statements, OWN_TIMEOUT).await.map(drop).map_err(|error| {
+            let advice = "run `berth outbox schema` as the owner if berth's tables are missing, and grant this role their use";
+            SqlError { message: format!("{}; {advice}", error.message), ..error }
+        })
     }
 
     async fn schema_version(&self, connection: &mut Connection) -> Result<usize, SqlError> {

@@ -151,8 +151,8 @@ pub enum ErrorClass {
 pub enum Origin {
     /// The database was not reached at all.
     Connecting,
-    /// An inbox mark, which only another host's run of the same event can be in the way of.
-    Mark,
+    /// A mark or an emitted event: another host's run of the event was in the way, or a grant is missing.
+    OwnTable,
     /// The call's time ran out while it waited for an answer.
     Unanswered,
     Statement,
@@ -206,6 +206,9 @@ impl SqlError {
                 ErrorClass::Unable
             }
             "40001" | "40P01" | "55P03" => ErrorClass::Conflict,
+            _ if self.origin == Origin::OwnTable && self.state.starts_with("42") => {
+                ErrorClass::Unable
+            }
             _ => ErrorClass::Statement,
         }
     }

@@ -288,9 +288,7 @@ impl Transaction {
     async fn send(&mut self, closing: Vec<Statement>) -> Result<Vec<Rows>, Fault> {
         (self.call.unsent_from, self.unsent_bytes) = (None, 0);
         let mut statements = if self.turn.is_none() { self.opening() } else { Vec::new() };
-        let first_mark = statements.len();
         statements.extend(self.context.mark_statements(&std::mem::take(&mut self.marks)));
-        let marks = first_mark..statements.len();
         let mut events = vec![None; statements.len()];
         for (event, statement) in self
             .statements
@@ -302,6 +300,10 @@ impl Transaction {
             statements.push(statement);
         }
 
+        let is_own_insert = |statement: &Statement| {
+            statement.author == Author::Berth && statement.sql.starts_with("insert")
+        };
+        let own_inserts = Vec::from_iter(statements.iter().map(is_own_insert));
         let turn = match &mut self.turn {
             Some(turn) => turn,
             None => self.turn.insert(
@@ -314,10 +316,13 @@ impl Transaction {
         turn.connection.run(statements, self.call_timeout.max(LOCK_TIMEOUT)).await.map_err(
             |mut error| {
                 let event = error.index.and_then(|index| *events.get(index)?);
-                if error.index.is_some_and(|index| marks.contains(&index)) {
-                    error.origin = Origin::Mark;
+                // Class 22 is about the data, such as a NUL in an emitted key.
+                if error.index.is_some_and(|index| own_inserts.get(index) == Some(&true))
+                    && !error.state.starts_with("22")
+                {
+                    error.origin = Origin::OwnTable;
                 }
-                let is_marked = error.state == "23505" && error.origin == Origin::Mark;
+                let is_marked = error.state == "23505" && error.origin == Origin::OwnTable;
                 let must_take_turns =
                     error.class() == ErrorClass::Conflict && self.is_shared && !self.took_turns;
                 if must_take_turns {

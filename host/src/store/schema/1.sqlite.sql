@@ -26,7 +26,7 @@ create table berth_outbox (
     correlation_id text,
     causation_id text,
     tenant_id text,
-    due_at text,
+    due_at text check (due_at is null or (due_at like '____-%' and julianday(due_at) is not null)),
     status text not null default 'pending',
     attempts integer not null default 0,
     error_code text,
@@ -35,7 +35,7 @@ create table berth_outbox (
     lane text
 );
 create index berth_outbox_next on berth_outbox (sequence) where lane is null and due_at is null;
-create index berth_outbox_due on berth_outbox (due_at, sequence) where due_at is not null;
+create index berth_outbox_due on berth_outbox (julianday(due_at), sequence) where due_at is not null;
 create index berth_outbox_lane on berth_outbox (lane, sequence) where lane is not null;
 create index berth_outbox_retry on berth_outbox (retry_at) where status = 'failed';
 
