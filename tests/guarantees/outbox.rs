@@ -275,3 +275,17 @@ fn a_scheduled_row_that_is_deleted_as_it_comes_due_is_not_sent() {
     await_drained(&site);
     assert_eq!(published(&site, 1), ["after"]);
 }
+
+#[test]
+fn a_dead_row_holds_its_key_all_through_a_long_backlog() {
+    let site = relaying(Engine::Postgres, "");
+    site.database.execute(&numbered_rows(0..20_000, 500));
+    site.database.execute("update berth_outbox set payload = '{' where payload = '9000'");
+    let _host = site.run();
+    until("the other keys", || site.database.count("berth_outbox") == 22);
+    assert_eq!(site.database.count("berth_outbox where key = 'key-0'"), 22);
+    site.database.execute("update berth_outbox set payload = '9000' where payload = '{'");
+    site.berth("outbox retry --all").ok();
+    await_drained(&site);
+    assert_first_copies_in_key_order(&site, 20_000);
+}

@@ -16,9 +16,10 @@ use outgoing::Outgoing;
 use sender::Sender;
 
 use crate::kafka::Producer;
-use crate::store::{Backlog, Lease, Settlement, SqlError, Store};
+use crate::store::{Backlog, Lease, OutboxRow, Settlement, SqlError, Store};
 
 const MAX_ROUND_ROWS: usize = 10_000;
+const PART_ROWS: usize = 2_000;
 const ROUND_BYTES: usize = 8 << 20;
 /// No trigger tells of an application's rows, because NOTIFY would make its commits take turns.
 /// So the relay looks often while there is traffic, and less often when there is none.
@@ -113,21 +114,7 @@ impl Relay {
         if !retries.is_empty() {
             self.release_at = Instant::now();
         }
-        let rows = Vec::from_iter(
-            retries.into_iter().chain(pending).map(|row| Outgoing::new(row, &self.routes)),
-        );
-        let blocked = if has_blocked_lanes && !rows.is_empty() {
-            self.store
-                .first_in_lanes(&Vec::from_iter(rows.iter().map(|row| row.lane.as_str())))
-                .await?
-        } else {
-            Default::default()
-        };
-        // What was read is in order only if no other host was relaying meanwhile.
-        if self.lease.was_kept().await? {
-            self.unsettled = self.sender.send(rows, &blocked).await;
-            self.settle().await?;
-        }
+        self.send(retries.into_iter().chain(pending), has_blocked_lanes).await?;
         if !due.is_empty() {
             self.store.enqueue_due(&due).await?;
         }
@@ -141,6 +128,47 @@ impl Relay {
         } else {
             IDLE_POLL
         })
+    }
+
+    /// In parts, so that the database deletes one while the next goes to Kafka.
+    async fn send(
+        &mut self,
+        mut rows: impl Iterator<Item = OutboxRow>,
+        mut has_blocked_lanes: bool,
+    ) -> Result<(), SqlError> {
+        loop {
+            let part = Vec::from_iter(rows.by_ref().take(PART_ROWS));
+            let (sent, next) = (std::mem::take(&mut self.unsettled), &mut self.unsettled);
+            let (store, lease, routes, sender) =
+                (&self.store, &self.lease, &self.routes, &mut self.sender);
+            let is_last = part.len() < PART_ROWS;
+            let send = async {
+                let part = Vec::from_iter(part.into_iter().map(|row| Outgoing::new(row, routes)));
+                let blocked = if has_blocked_lanes && !part.is_empty() {
+                    store
+                        .first_in_lanes(&Vec::from_iter(part.iter().map(|row| row.lane.as_str())))
+                        .await?
+                } else {
+                    Default::default()
+                };
+                // What was read is in order only if no other host was relaying meanwhile.
+                Ok::<_, SqlError>(
+                    lease.was_kept().await? && sender.send(part, &blocked, next).await,
+                )
+            };
+            let (deleted, is_whole) = tokio::join!(biased; store.settle_outbox(&sent), send);
+            if deleted.is_err() {
+                self.unsettled.sent.extend(sent.sent);
+            }
+            if !deleted.and(is_whole)? || is_last {
+                return self.settle().await;
+            }
+            // The next part must find these lanes blocked.
+            if !(self.unsettled.failed.is_empty() && self.unsettled.held.is_empty()) {
+                has_blocked_lanes = true;
+                self.settle().await?;
+            }
+        }
     }
 
     async fn settle(&mut self) -> Result<(), SqlError> {

@@ -53,11 +53,13 @@ impl Sender {
     }
 
     /// `blocked` has the first sequence of each lane that was waiting before this round.
+    /// Returns false if it ran out of time, and left rows with no entry in `settlement`.
     pub async fn send(
         &mut self,
         rows: Vec<Outgoing>,
         blocked: &HashMap<String, i64>,
-    ) -> Settlement {
+        settlement: &mut Settlement,
+    ) -> bool {
         let (mut round, started) = (Round::default(), Instant::now());
         let answered = Vec::from_iter(self.late.extract_if(.., |(_, sent)| sent.has_arrived()));
         for (row, sent) in answered {
@@ -66,10 +68,11 @@ impl Sender {
                 Err(error) => round.fail(row, error.code.clone(), &error),
             }
         }
-        for wave in waves(rows) {
-            if started.elapsed() > ROUND_TIME || self.late.len() >= MAX_LATE {
-                break;
-            }
+        let mut waves = waves(rows).into_iter();
+        while started.elapsed() < ROUND_TIME
+            && self.late.len() < MAX_LATE
+            && let Some(wave) = waves.next()
+        {
             let is_behind = |row: &Outgoing| {
                 round.stopped.contains(&row.lane)
                     || (!row.is_retry
@@ -89,7 +92,8 @@ impl Sender {
         if self.late.len() >= MAX_LATE {
             tokio::time::sleep(WAVE_PATIENCE).await;
         }
-        round.settlement
+        *settlement = round.settlement;
+        waves.next().is_none()
     }
 
     /// Returns the rows that were refused as too large.
