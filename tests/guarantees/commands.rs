@@ -197,3 +197,18 @@ fn the_benchmark_runs_and_checks_itself() {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     assert!(String::from_utf8_lossy(&output.stdout).contains("commit per record"));
 }
+
+#[test]
+fn the_first_records_of_new_topics_all_arrive() {
+    let site = Site::new("topics.partitions = 6\nkafka.producer.'linger.ms' = 0");
+    let types = Vec::from_iter((0..10).map(|number| format!("t{number}")));
+    let events = |name: &String| {
+        Vec::from_iter(
+            numbered(0..200, |_| json!({})).map(|event| crate::with(event, "type", name.as_str())),
+        )
+    };
+    site.publish(types.iter().flat_map(events));
+    for name in &types {
+        assert_eq!(kafka::ends(&site.topic(name)).iter().sum::<i64>(), 200);
+    }
+}

@@ -61,6 +61,8 @@ pub fn create_topic(topic: &str, partitions: i32, settings: &[(&str, &str)]) {
     };
     block_on(ADMIN.create_topics([&new], &AdminOptions::new())).unwrap().remove(0).unwrap();
     until("the topic", || partition_count(topic) == partitions);
+    // Its leaders serve it a moment later.
+    ends(topic);
 }
 
 pub fn delete_topic(topic: &str) {
@@ -71,6 +73,7 @@ pub fn grow_topic(topic: &str, partitions: i32) {
     let new = NewPartitions::new(topic, partitions as usize);
     block_on(ADMIN.create_partitions([&new], &AdminOptions::new())).unwrap().remove(0).unwrap();
     until("the partitions", || partition_count(topic) == partitions);
+    ends(topic);
 }
 
 pub fn topic_setting(topic: &str, name: &str) -> String {

@@ -66,8 +66,9 @@ impl Producer {
 
     /// Creates the topic if it is missing and the settings allow that.
     pub async fn ensure_topic(&self, topic: &TopicSpec) -> Result<()> {
-        if self.describe_topic(&topic.name).await?.is_some() {
-            return Ok(());
+        if let Some(partitions) = self.describe_topic(&topic.name).await? {
+            // Someone else may have created it a moment ago.
+            return self.await_leaders(&topic.name, partitions, REQUEST_TIMEOUT).await;
         }
         if !self.cluster.topics.create {
             bail!(
@@ -94,6 +95,7 @@ impl Producer {
         let deadline = Instant::now() + CREATE_TIMEOUT;
         while Instant::now() < deadline {
             if let Some(partitions) = self.describe_topic(&topic.name).await? {
+                self.await_leaders(&topic.name, partitions, CREATE_TIMEOUT).await?;
                 return Ok(partitions);
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
@@ -107,6 +109,29 @@ impl Producer {
             Some(_) => self.metadata(None).await.map(drop),
             None => Ok(()),
         }
+    }
+
+    /// Metadata names a new partition's leader before that broker serves it. If a producer's first
+    /// batch is refused meanwhile and its second is taken, the first can be reported as delivered
+    /// and be lost. A partition that stays silent is given up on, so that it stops no other.
+    async fn await_leaders(
+        &self,
+        topic: &str,
+        partitions: usize,
+        patience: Duration,
+    ) -> Result<()> {
+        let (topic, deadline) = (topic.to_owned(), Instant::now() + patience);
+        blocking(&self.client(), move |client| {
+            for partition in 0..partitions as i32 {
+                while let Some(left) = deadline.checked_duration_since(Instant::now())
+                    && client.client().fetch_watermarks(&topic, partition, left).is_err()
+                {
+                    std::thread::sleep(Duration::from_millis(20));
+                }
+            }
+            Ok(())
+        })
+        .await
     }
 
     async fn create_with(&self, admin: &AdminClient<ClientLog>, topic: &TopicSpec) -> Result<()> {
