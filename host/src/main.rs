@@ -22,6 +22,8 @@ use clap::Parser;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    // Before librdkafka does: set up its way, OpenSSL frees itself at exit, under threads that use it.
+    openssl::init();
     let command_line = cli::CommandLine::parse();
     let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let result = runtime.block_on(command_line.execute());

@@ -156,7 +156,8 @@ impl Host {
     #[track_caller]
     pub fn stop(&mut self) {
         self.signal(Signal::TERM);
-        assert!(self.await_exit().success());
+        let status = self.await_exit();
+        assert!(status.success(), "{status}");
     }
 
     pub fn kill(&mut self) {
