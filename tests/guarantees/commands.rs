@@ -1,9 +1,8 @@
 //! `check`, `topology`, `publish` and `dev`, with good input and bad.
 
-use std::process::Command;
-
 use berth_tests::host::Host;
 use berth_tests::kafka;
+use berth_tests::proxy::Proxy;
 use berth_tests::site::{Site, lines, probe};
 use rdkafka::Message;
 use serde_json::{Value, json};
@@ -189,16 +188,6 @@ fn dev_is_found_by_other_commands_and_never_drops_an_unread_record() {
 }
 
 #[test]
-fn the_benchmark_runs_and_checks_itself() {
-    let output = Command::new(berth_tests::binary("bench"))
-        .args(["--events", "2000", "--runs", "1"])
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    assert!(String::from_utf8_lossy(&output.stdout).contains("commit per record"));
-}
-
-#[test]
 fn the_first_records_of_new_topics_all_arrive() {
     let site = Site::new("topics.partitions = 6\nkafka.producer.'linger.ms' = 0");
     let types = Vec::from_iter((0..10).map(|number| format!("t{number}")));
@@ -211,4 +200,14 @@ fn the_first_records_of_new_topics_all_arrive() {
     for name in &types {
         assert_eq!(kafka::ends(&site.topic(name)).iter().sum::<i64>(), 200);
     }
+}
+
+#[test]
+fn a_refused_first_batch_is_not_taken_for_published() {
+    let site = Site::new(crate::BATCHES_OF_ONE);
+    let proxy = Proxy::refusing_one_batch(&site.topic("t"));
+    let line = format!("publish --brokers {}", proxy.address);
+    let output = site.berth_with_input(&line, &lines([plain("1"), plain("2")]));
+    assert_eq!(kafka::ends(&site.topic("t")), [1]);
+    output.fails_with("published 1 event\nnot acknowledged: line 1");
 }

@@ -37,6 +37,8 @@ use serde_json::{Value, json};
 
 /// For tests that look for repeats, which the inbox would hide.
 const NO_INBOX: &str = "defaults.inbox = false";
+/// So that two records are two batches, on their way together.
+const BATCHES_OF_ONE: &str = "kafka.producer = { 'batch.num.messages' = 1, 'linger.ms' = 500 }";
 
 /// A site whose context `a` has the handler `h`, in version `v1`, for the type `t`.
 fn one_handler(settings: &str) -> Site {

@@ -289,3 +289,14 @@ fn a_dead_row_holds_its_key_all_through_a_long_backlog() {
     await_drained(&site);
     assert_first_copies_in_key_order(&site, 20_000);
 }
+
+#[test]
+fn a_row_of_a_refused_first_batch_is_sent_again() {
+    let site = Site::new(crate::BATCHES_OF_ONE);
+    let proxy = Proxy::refusing_one_batch(&site.topic("t"));
+    site.create_tables();
+    site.database.execute("insert into berth_outbox (type, key) values ('t', 'a'), ('t', 'b')");
+    let _host = Host::start(&mut site.command(&format!("run --brokers {}", proxy.address)));
+    until("an empty outbox", || site.database.count("berth_outbox") == 0);
+    assert_eq!(kafka::ends(&site.topic("t")), [2]);
+}

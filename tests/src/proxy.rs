@@ -5,14 +5,15 @@
 
 use std::io::{Read, Result, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, RwLock, RwLockWriteGuard};
 
 use crate::kafka;
 
 /// The open connections, or none while the network is cut.
 type Connections = Arc<Mutex<Option<Vec<TcpStream>>>>;
-/// A broker's host and port as the protocol spells them, and the same with the proxy's port.
-type Rewrite = (Vec<u8>, Vec<u8>);
+/// A change to each Kafka frame that goes one way.
+type Edit = Option<Arc<dyn Fn(&mut Vec<u8>) + Send + Sync>>;
 
 pub struct Proxy {
     pub address: String,
@@ -22,10 +23,29 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn to_database(address: (String, u16)) -> Self {
-        Self::serve(vec![(address, TcpListener::bind("127.0.0.1:0").unwrap())], Arc::from([]))
+        Self::serve(vec![(address, TcpListener::bind("127.0.0.1:0").unwrap())], [None, None])
     }
 
     pub fn start() -> Self {
+        Self::to_brokers(None)
+    }
+
+    /// The topic's next batch is refused, as by a leader that has yet to learn of its partition.
+    pub fn refusing_one_batch(topic: &str) -> Self {
+        const PRODUCE: [u8; 2] = [0, 0];
+        let (topic, is_done) = (topic.as_bytes().to_vec(), AtomicBool::new(false));
+        Self::to_brokers(Some(Arc::new(move |frame| {
+            if frame.get(4..6) == Some(&PRODUCE)
+                && let Some(at) = position(frame, &topic)
+                && !is_done.swap(true, Ordering::Relaxed)
+            {
+                // After the name come the number of partitions, and the first one's index.
+                frame[at + topic.len() + 4] = 99;
+            }
+        })))
+    }
+
+    fn to_brokers(requests: Edit) -> Self {
         let nodes = Vec::from_iter(
             kafka::nodes()
                 .into_iter()
@@ -40,24 +60,31 @@ impl Proxy {
             );
             (spelled(host, *port), spelled(host, listener.local_addr().unwrap().port()))
         };
-        let rewrites = nodes.iter().map(rewrite).collect();
-        Self::serve(nodes, rewrites)
+        let rewrites = Vec::from_iter(nodes.iter().map(rewrite));
+        let answers = move |frame: &mut Vec<u8>| {
+            for (real, ours) in &rewrites {
+                while let Some(at) = position(frame, real) {
+                    frame[at..at + real.len()].copy_from_slice(ours);
+                }
+            }
+        };
+        Self::serve(nodes, [requests, Some(Arc::new(answers))])
     }
 
-    fn serve(nodes: Vec<((String, u16), TcpListener)>, rewrites: Arc<[Rewrite]>) -> Self {
+    fn serve(nodes: Vec<((String, u16), TcpListener)>, edits: [Edit; 2]) -> Self {
         let proxy = Self {
             address: nodes[0].1.local_addr().unwrap().to_string(),
             connections: Arc::new(Mutex::new(Some(vec![]))),
             gate: Arc::default(),
         };
         for (broker, listener) in nodes {
-            let (connections, rewrites, gate) =
-                (proxy.connections.clone(), rewrites.clone(), proxy.gate.clone());
+            let (connections, edits, gate) =
+                (proxy.connections.clone(), edits.clone(), proxy.gate.clone());
             std::thread::spawn(move || {
                 for client in listener.incoming().flatten() {
                     if let Some(open) = connections.lock().unwrap().as_mut() {
                         open.extend(
-                            connect(client, &broker, rewrites.clone(), &gate).into_iter().flatten(),
+                            connect(client, &broker, edits.clone(), &gate).into_iter().flatten(),
                         );
                     }
                 }
@@ -91,15 +118,15 @@ impl Drop for Proxy {
 fn connect(
     client: TcpStream,
     broker: &(String, u16),
-    rewrites: Arc<[Rewrite]>,
+    [requests, answers]: [Edit; 2],
     gate: &Arc<RwLock<()>>,
 ) -> Result<[TcpStream; 2]> {
     let server = TcpStream::connect(broker)?;
-    for (from, to, rewrites) in [(&client, &server, Arc::from([])), (&server, &client, rewrites)] {
+    for (from, to, edit) in [(&client, &server, requests), (&server, &client, answers)] {
         let (from, to, gate) = (from.try_clone()?, to.try_clone()?, gate.clone());
         to.set_nodelay(true)?;
         std::thread::spawn(move || {
-            while let Ok(bytes) = next_bytes(&from, &rewrites) {
+            while let Ok(bytes) = next_bytes(&from, &edit) {
                 drop(gate.read());
                 if bytes.is_empty() || (&to).write_all(&bytes).is_err() {
                     break;
@@ -111,20 +138,20 @@ fn connect(
     Ok([client, server])
 }
 
-/// Whatever has arrived, or with rewrites a whole Kafka frame.
-fn next_bytes(mut from: &TcpStream, rewrites: &[Rewrite]) -> Result<Vec<u8>> {
-    if rewrites.is_empty() {
+/// Whatever has arrived, or with an edit a whole Kafka frame.
+fn next_bytes(mut from: &TcpStream, edit: &Edit) -> Result<Vec<u8>> {
+    let Some(edit) = edit else {
         let mut bytes = [0; 16 << 10];
         return from.read(&mut bytes).map(|length| bytes[..length].to_vec());
-    }
+    };
     let mut length = [0; 4];
     from.read_exact(&mut length)?;
     let mut frame = length.to_vec();
     from.take(u32::from_be_bytes(length).into()).read_to_end(&mut frame)?;
-    for (real, ours) in rewrites {
-        while let Some(at) = frame.windows(real.len()).position(|bytes| bytes == real) {
-            frame[at..at + real.len()].copy_from_slice(ours);
-        }
-    }
+    edit(&mut frame);
     Ok(frame)
+}
+
+fn position(frame: &[u8], part: &[u8]) -> Option<usize> {
+    frame.windows(part.len()).position(|bytes| bytes == part)
 }

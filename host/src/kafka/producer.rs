@@ -114,7 +114,12 @@ impl Producer {
     ) -> Result<(), PublishError> {
         (&mut answer).await;
         match Pin::new(&mut answer).take_output() {
-            Some(Ok(Ok(_))) => Ok(()),
+            Some(Ok(Ok(delivery))) if delivery.offset >= 0 => Ok(()),
+            // librdkafka infers this from a later batch's success. But a broker that does not know
+            // the producer yet takes any batch, even if it has just refused the one before.
+            Some(Ok(Ok(_))) => {
+                Err(PublishError::not_acknowledged("only a later record was confirmed"))
+            }
             Some(Ok(Err((error, _)))) => Err(self.explain(&error)),
             _ => Err(self.explain(&KafkaError::Canceled)),
         }

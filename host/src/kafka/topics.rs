@@ -111,9 +111,8 @@ impl Producer {
         }
     }
 
-    /// Metadata names a new partition's leader before that broker serves it. If a producer's first
-    /// batch is refused meanwhile and its second is taken, the first can be reported as delivered
-    /// and be lost. A partition that stays silent is given up on, so that it stops no other.
+    /// Metadata names a new partition's leader before that broker serves it, and first records could
+    /// fail meanwhile. A partition that stays silent is given up on, so that it stops no other.
     async fn await_leaders(
         &self,
         topic: &str,
