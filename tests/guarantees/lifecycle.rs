@@ -159,7 +159,7 @@ fn a_group_of_eager_members_gets_a_message_that_names_the_setting() {
 fn a_host_with_no_partitions_is_ready() {
     for consumer in ["'heartbeat.interval.ms' = 200", "'group.protocol' = 'consumer'"] {
         let site = one_handler("");
-        site.configure_over("topics.partitions = 1", &format!("kafka.consumer.{consumer}"));
+        site.configure_layers(&["topics.partitions = 1", &format!("kafka.consumer.{consumer}")]);
         let hosts = [site.run(), site.run()];
         until("one owner", || {
             hosts.iter().map(|host| host.partitions(&site.context("a")).len()).sum::<usize>() == 1

@@ -69,10 +69,10 @@ fn one_key_holds_up_only_itself(settings: &str) -> usize {
 /// Returns the number of events that were handled twice.
 fn order_holds_while_a_second_host_joins_and_leaves(settings: &str) -> usize {
     let site = one_handler("");
-    site.configure_over(
+    site.configure_layers(&[
         &format!("topics.partitions = 4\ndefaults.retry.delay = '20ms'\n{NO_INBOX}"),
         settings,
-    );
+    ]);
     let (mut first, context) = (site.run(), site.context("a"));
     let mut sent = 0;
     let mut keep_busy_until = |what: &str, holds: &mut dyn FnMut() -> bool| {

@@ -39,6 +39,10 @@ pub fn server() -> (String, u16, Config) {
     (host.clone(), config.get_ports()[0], config)
 }
 
+pub fn password() -> String {
+    String::from_utf8(server().2.get_password().unwrap().to_vec()).unwrap()
+}
+
 pub fn postgres_client(url: &str) -> Client {
     let (client, connection) = RUNTIME.block_on(tokio_postgres::connect(url, NoTls)).unwrap();
     RUNTIME.spawn(connection);

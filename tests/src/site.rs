@@ -67,17 +67,17 @@ impl Site {
 
     /// Writes these settings over the quick ones. `ID` stands for the site's id.
     pub fn configure(&self, settings: &str) {
-        self.configure_over(QUICK, settings);
+        self.configure_layers(&[QUICK, settings]);
     }
 
-    pub fn configure_over(&self, base: &str, settings: &str) {
+    pub fn configure_layers(&self, layers: &[&str]) {
         let own = format!(
             "kafka.brokers = '{}'\ntopics.prefix = 'ID.'\nadmin.listen = '127.0.0.1:0'\ndatabase.url = '{}'",
             kafka::brokers(),
             self.database.url
         );
         let mut merged = Table::new();
-        for layer in [&own, base, settings] {
+        for layer in [&*own].iter().chain(layers) {
             merge(&mut merged, layer.replace("ID", &self.id).parse().unwrap());
         }
         self.put("berth.toml", merged.to_string());

@@ -1,18 +1,15 @@
 //! A real Apache Kafka broker from Maven Central, on loopback, with throw-away data.
 
 use std::fs::File;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::TcpListener;
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use crate::cache;
 use crate::process::{self, Running};
+use crate::{cache, java};
 
-const POM: &str = include_str!("../kafka/pom.xml");
 const PROPERTIES: &str = include_str!("../kafka/server.properties");
 const CLUSTER_ID: &str = "YmVydGgtdGVzdC1rYWZrYQ";
 
@@ -25,8 +22,10 @@ pub struct Kafka {
 impl Kafka {
     /// Takes any free port if `preferred_port` is 0 or in use.
     pub fn start(preferred_port: u16) -> Result<Self> {
-        let (jars, folder) =
-            (jars()?, tempfile::Builder::new().prefix("kafka-data-").tempdir_in(cache::folder()?)?);
+        let (jars, folder) = (
+            java::build("xtask/kafka")?,
+            tempfile::Builder::new().prefix("kafka-data-").tempdir_in(cache::folder()?)?,
+        );
         let bind = |port| TcpListener::bind(("127.0.0.1", port));
         let listeners = (bind(preferred_port).or_else(|_| bind(0))?, bind(0)?);
         let (brokers, controller) =
@@ -78,21 +77,4 @@ impl Kafka {
     fn log(&self) -> String {
         std::fs::read_to_string(self.folder.path().join("kafka.log")).unwrap_or_default()
     }
-}
-
-fn jars() -> Result<PathBuf> {
-    let mut pom = DefaultHasher::new();
-    POM.hash(&mut pom);
-    cache::entry(&format!("kafka-{:x}", pom.finish()), |folder: &Path| {
-        eprintln!("Fetching Apache Kafka from Maven Central");
-        std::fs::write(folder.join("pom.xml"), POM)?;
-        let goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
-        process::output(Command::new("mvn").current_dir(folder).args([
-            "--quiet",
-            "--batch-mode",
-            goal,
-            "-DoutputDirectory=.",
-        ]))
-        .map(drop)
-    })
 }

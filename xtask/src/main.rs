@@ -3,6 +3,7 @@
 mod cache;
 mod demo;
 mod guests;
+mod java;
 mod kafka;
 mod postgres;
 mod process;
@@ -35,7 +36,7 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         options: Vec<String>,
     },
-    /// Run rustfmt and clippy on the host and the guests, with warnings denied
+    /// Run the formatters and linters on the host, the guests and the peers, with warnings denied
     Lint,
     /// Build the shop's handlers into plugins/
     Plugins,
@@ -71,8 +72,12 @@ fn perform(task: Task) -> Result<()> {
             kafka.wait()
         }
         Task::Bench { options } => {
-            let binaries = build_host("release")?;
-            on_services(Command::new(binaries.join("bench")).args(options), &binaries)
+            let is_smoke = options.iter().any(|option| option == "--smoke");
+            let binaries = build_host(if is_smoke { "debug" } else { "release" })?;
+            let mut bench = Command::new(binaries.join("bench"));
+            bench.env("BERTH_TEST_SPRING", java::build(java::SPRING)?);
+            bench.env("BERTH_TEST_DEBEZIUM", java::build("tests/peers/debezium")?);
+            on_services(bench.args(options), &binaries)
         }
         Task::Lint => lint(),
         Task::Plugins => guests::build_shop(),
@@ -119,5 +124,5 @@ fn lint() -> Result<()> {
             "warnings",
         ]))?;
     }
-    Ok(())
+    java::lint(java::SPRING)
 }

@@ -15,13 +15,16 @@ use crate::process::{self, Running};
 /// PostgreSQL does not run as root.
 const NOBODY: u32 = 65534;
 const PASSWORD: &str = "loopback-only";
-const SETTINGS: [&str; 6] = [
+const SETTINGS: [&str; 8] = [
     "listen_addresses=127.0.0.1",
     "unix_socket_directories=",
     "max_connections=300",
     "shared_buffers=512MB",
     "max_wal_size=4GB",
     "ssl=on",
+    // For the benchmark: Debezium reads the log, and latency is from commit to commit.
+    "wal_level=logical",
+    "track_commit_timestamp=on",
 ];
 
 pub struct Postgres {

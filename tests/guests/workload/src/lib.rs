@@ -1,4 +1,4 @@
-//! The benchmark's handler. Its context's `config` says which workload it does.
+//! The benchmark's handler. Its context's `config` says which work it does.
 
 mod work;
 
@@ -9,10 +9,17 @@ use berth::handler::config;
 use berth::handler::outbox::{self, Draft};
 use berth::handler::sql::{self, Value};
 use berth::handler::types::FailureKind;
+use work::Work::{self, *};
 
 wit_bindgen::generate!({ path: "../../../wit" });
 
-static WORKLOAD: LazyLock<String> = LazyLock::new(|| config::get("workload").unwrap_or_default());
+const READ: &str = "select sequence from invoices where customer = $1 order by place desc limit 1";
+
+static WORK: LazyLock<Work> = LazyLock::new(|| {
+    let name = config::get("work").unwrap_or_default();
+    let all = [Stateless, Reject, Insert, InsertAndEmit, ReadAndInsert, Count, CountOrFail];
+    all.into_iter().find(|work| work.name() == name).expect("a known `work`")
+});
 
 thread_local! {
     static CHECKER: RefCell<work::Checker> = RefCell::default();
@@ -22,7 +29,7 @@ struct Workload;
 
 impl Guest for Workload {
     fn name() -> String {
-        "workload".into()
+        std::hint::black_box(work::HANDLER).into()
     }
 
     fn subscriptions() -> Vec<String> {
@@ -33,27 +40,37 @@ impl Guest for Workload {
         let order = work::Order::parse(&event.payload).map_err(reject)?;
         let (customer, sequence, cents) =
             (order.customer as i64, order.sequence as i64, order.total_cents as i64);
-        match WORKLOAD.as_str() {
-            "stateless" => CHECKER.with_borrow_mut(|checker| checker.check(&order)).map_err(reject),
-            "hot-rows" => sql::execute(work::COUNT, &[1, sequence % 10].map(Value::Integer)),
-            "hot-rows-failing" => sql::execute(
-                work::COUNT,
-                &[i64::from(!work::fails(sequence)), sequence % 10].map(Value::Integer),
-            ),
-            workload => {
-                sql::execute(work::INSERT, &[customer, sequence, cents].map(Value::Integer))?;
-                if workload == "transactional-emit" {
-                    let event_type = work::EMITTED_TYPE.into();
-                    outbox::emit(&Draft {
-                        event_type,
-                        version: 1,
-                        payload: event.payload,
-                        key: None,
-                        attributes: vec![],
-                    })?;
-                }
-                Ok(())
+        let insert =
+            || sql::execute(work::INSERT, &[customer, sequence, cents].map(Value::Integer));
+        let count =
+            |divisor| sql::execute(work::COUNT, &[divisor, sequence % 10].map(Value::Integer));
+        match *WORK {
+            Stateless => CHECKER.with_borrow_mut(|checker| checker.check(&order)).map_err(reject),
+            Reject => Err(reject("UNWANTED")),
+            Insert => insert(),
+            InsertAndEmit => {
+                insert()?;
+                let (event_type, payload) = (work::EMITTED_TYPE.into(), event.payload);
+                outbox::emit(&Draft {
+                    event_type,
+                    version: 1,
+                    payload,
+                    key: None,
+                    attributes: vec![],
+                })
+                .map(drop)
             }
+            ReadAndInsert => {
+                let latest = sql::query(READ, &[Value::Integer(customer)])?;
+                match latest.values.first().map(|row| &row[0]) {
+                    Some(Value::Integer(latest)) if *latest >= sequence => {
+                        Err(reject("OUT_OF_ORDER"))
+                    }
+                    _ => insert(),
+                }
+            }
+            Count => count(1),
+            CountOrFail => count(i64::from(!work::fails(sequence))),
         }
     }
 }

@@ -4,9 +4,37 @@ use serde::Deserialize;
 
 pub const EVENT_TYPE: &str = "bench.order.placed";
 pub const EMITTED_TYPE: &str = "bench.invoice.issued";
+/// The benchmark changes the digit in the built file.
+pub const HANDLER: &str = "workload-0";
 pub const INSERT: &str = "insert into invoices (customer, sequence, cents) values ($1, $2, $3)";
 /// It fails where `$1` is 0.
 pub const COUNT: &str = "update counters set total = total + 1 / $1::bigint where id = $2";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Work {
+    Stateless,
+    Reject,
+    Insert,
+    InsertAndEmit,
+    ReadAndInsert,
+    Count,
+    CountOrFail,
+}
+
+impl Work {
+    /// As the handler's `config` and the Spring listeners have it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Stateless => "stateless",
+            Self::Reject => "reject",
+            Self::Insert => "insert",
+            Self::InsertAndEmit => "insert-and-emit",
+            Self::ReadAndInsert => "read-and-insert",
+            Self::Count => "count",
+            Self::CountOrFail => "count-or-fail",
+        }
+    }
+}
 
 /// One event in a hundred, spread over keys and counters.
 pub fn fails(sequence: i64) -> bool {

@@ -1,0 +1,36 @@
+//! A peer's Java process. It lives through a whole table, and so stays warm.
+
+use std::path::PathBuf;
+use std::process::{Child, Command};
+
+pub struct Jvm(pub Child);
+
+impl Jvm {
+    /// The `java` of JAVA_HOME, if that is set, on the classes that xtask has fetched and built.
+    pub fn command(peer: &str, heap: &str, class: &str) -> Command {
+        let home = std::env::var_os("JAVA_HOME").map(|home| PathBuf::from(home).join("bin"));
+        let mut java = Command::new(home.unwrap_or_default().join("java"));
+        let folder = berth_tests::from_xtask(&format!("BERTH_TEST_{peer}"));
+        java.args([
+            "-XX:+UseParallelGC",
+            &format!("-Xmx{heap}"),
+            "-Djava.net.preferIPv4Stack=true",
+        ]);
+        java.args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]);
+        java.args(["-cp", &format!("{folder}:{folder}/*"), class]);
+        java
+    }
+
+    /// Its pid, with its peak of memory counted from now on.
+    pub fn watch(&self) -> u32 {
+        crate::measure::forget_peak(self.0.id());
+        self.0.id()
+    }
+}
+
+impl Drop for Jvm {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}

@@ -1,0 +1,13 @@
+//! berth, its peers, and the limits: programs that do only a part of the work.
+
+pub mod berth;
+pub mod debezium;
+mod jvm;
+pub mod native;
+pub mod spring;
+pub mod sql_only;
+
+/// For a group or a connector that no earlier run has used.
+fn fresh_name() -> String {
+    format!("run{}", std::time::UNIX_EPOCH.elapsed().unwrap().as_micros())
+}

@@ -1,0 +1,109 @@
+//! The Spring Kafka listeners of `tests/peers/spring`.
+
+use std::cell::RefCell;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{ChildStdout, Stdio};
+
+use berth_tests::site::Site;
+use berth_tests::{database, kafka, until};
+
+use super::debezium::Debezium;
+use super::jvm::Jvm;
+use crate::measure::Sample;
+use crate::task::{Task, records_in, verify_orders};
+use crate::work::Work;
+
+pub const STATELESS: &[&str] = &[
+    "listener=stateless concurrency=1 max.poll.records=500",
+    "listener=stateless concurrency=2 max.poll.records=500 syncCommits=false",
+    "listener=stateless concurrency=2 max.poll.records=5000 receive.buffer.bytes=-1",
+    "listener=stateless concurrency=3 max.poll.records=5000 receive.buffer.bytes=-1",
+    "listener=stateless concurrency=6 max.poll.records=5000 receive.buffer.bytes=-1",
+];
+pub const PER_RECORD: &[&str] =
+    &["listener=per-record concurrency=3", "listener=per-record concurrency=6"];
+pub const BATCHED: &[&str] = &[
+    "listener=batched concurrency=2 max.poll.records=2000",
+    "listener=batched concurrency=3 max.poll.records=2000",
+    "listener=batched concurrency=6 max.poll.records=500",
+    "listener=batched concurrency=6 max.poll.records=2000",
+];
+
+pub struct Spring {
+    jvm: Jvm,
+    answers: RefCell<BufReader<ChildStdout>>,
+}
+
+/// A listener that is running.
+pub struct Listener<'a> {
+    spring: &'a Spring,
+    task: Task<'a>,
+    group: String,
+    pub pid: u32,
+}
+
+impl Spring {
+    pub fn start(site: &Site) -> Self {
+        let (host, port, login) = database::server();
+        let mut java = Jvm::command("SPRING", "512m", "peer.Peer");
+        java.args([
+            format!("--spring.kafka.bootstrap-servers={}", kafka::brokers()),
+            format!(
+                "--spring.datasource.url=jdbc:postgresql://{host}:{port}/{}?sslmode=disable",
+                site.database.name
+            ),
+            format!("--spring.datasource.username={}", login.get_user().unwrap()),
+        ]);
+        java.env("SPRING_DATASOURCE_PASSWORD", database::password());
+        let mut jvm = Jvm(java.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        Self { answers: BufReader::new(jvm.0.stdout.take().unwrap()).into(), jvm }
+    }
+
+    pub fn drain(&self, task: Task<'_>, settings: &str) -> Sample {
+        task.checked(|| self.listen(task, settings).drain(&[]))
+    }
+
+    /// With Debezium beside it, to send what it emits.
+    pub fn drain_and_relay(&self, task: Task<'_>, settings: &str, debezium: &Debezium) -> Sample {
+        task.checked(|| {
+            let connector = debezium.prepare(task.backlog);
+            let pid = connector.start(super::debezium::THROUGHPUT[1]);
+            let sample = self.listen(task, settings).drain(&[pid]);
+            verify_orders(&task.backlog.emitted_topic, task.backlog.shape.events);
+            sample
+        })
+    }
+
+    pub fn listen<'a>(&'a self, task: Task<'a>, settings: &str) -> Listener<'a> {
+        let (group, topic) = (super::fresh_name(), &task.backlog.topic);
+        if task.work == Work::CountOrFail {
+            kafka::create_topic(&format!("{group}.dead"), task.backlog.shape.partitions, &[]);
+        }
+        let work = task.work.name();
+        self.ask(&format!("work={work} topic={topic} group={group} dead={group}.dead {settings}"));
+        Listener { spring: self, task, group, pid: self.jvm.watch() }
+    }
+
+    fn ask(&self, line: &str) -> String {
+        writeln!(self.jvm.0.stdin.as_ref().unwrap(), "{line}").unwrap();
+        (&mut *self.answers.borrow_mut()).lines().next().expect("Spring has ended").unwrap()
+    }
+}
+
+impl Listener<'_> {
+    fn drain(self, helpers: &[u32]) -> Sample {
+        let sample = self.task.time(&[&[self.pid], helpers].concat(), &self.group);
+        self.finish();
+        sample
+    }
+
+    /// Stops it, and checks what it says that it did.
+    pub fn finish(self) {
+        let (dead, dead_topic) = (self.task.failing(), format!("{}.dead", self.group));
+        if self.task.work == Work::CountOrFail {
+            until("the last dead letter", || records_in(&dead_topic) == dead);
+            kafka::delete_topic(&dead_topic);
+        }
+        assert_eq!(self.spring.ask("stop"), (self.task.backlog.shape.events - dead).to_string());
+    }
+}

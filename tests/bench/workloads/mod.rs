@@ -1,0 +1,51 @@
+//! Each workload prints its tables, and returns its bars for the chart.
+
+mod commands;
+mod growth;
+mod hot_rows;
+mod latency;
+mod relay;
+mod reload;
+mod stateless;
+mod transactional;
+mod wide;
+
+use crate::Options;
+use crate::chart::Bar;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Workload {
+    Transactional,
+    Emit,
+    HotRows,
+    Stateless,
+    Relay,
+    Latency,
+    Reload,
+    Growth,
+    Payloads,
+    Wide,
+    Commands,
+}
+
+impl Workload {
+    pub fn run(self, options: &Options) -> Vec<Bar> {
+        let bars = match self {
+            Self::Transactional => transactional::insert(options),
+            Self::Emit => transactional::insert_and_emit(options),
+            Self::HotRows => hot_rows::run(options),
+            Self::Stateless => stateless::run(options),
+            Self::Relay => relay::run(options),
+            Self::Latency => latency::run(options),
+            Self::Reload => reload::run(options),
+            Self::Growth => growth::run(options),
+            Self::Payloads => growth::payloads(options),
+            Self::Wide => wide::run(options),
+            Self::Commands => commands::run(options),
+        };
+        bars.into_iter().flatten().collect()
+    }
+}
+
+/// None for a ratio whose rows did not run.
+type Bars = Vec<Option<Bar>>;

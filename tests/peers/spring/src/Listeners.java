@@ -1,0 +1,140 @@
+package peer;
+
+import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+import java.util.concurrent.atomic.LongAdder;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
+import org.springframework.context.ApplicationContext;
+import org.springframework.jdbc.core.JdbcTemplate;
+import org.springframework.kafka.listener.BatchMessageListener;
+import org.springframework.kafka.listener.MessageListener;
+import org.springframework.transaction.support.TransactionTemplate;
+import tools.jackson.databind.ObjectReader;
+import tools.jackson.databind.json.JsonMapper;
+
+/** The workloads' work, on the same tables as berth's. */
+final class Listeners {
+  private static final String MARK =
+      "insert into berth_inbox (event_id, context, handler)"
+          + " values (?, 'bench0-t12345678', 'workload-0') on conflict do nothing";
+  private static final String MARK_ALL =
+      "insert into berth_inbox (event_id, context, handler)"
+          + " select unnest(?::text[]), 'bench0-t12345678', 'workload-0'"
+          + " on conflict do nothing returning event_id";
+  private static final String INSERT =
+      "insert into invoices (customer, sequence, cents) values (?, ?, ?)";
+  private static final String EMIT =
+      "insert into berth_outbox (type, key, payload, correlation_id, causation_id)"
+          + " values ('bench.invoice.issued', ?, ?, ?, ?)";
+  private static final String COUNT =
+      "update counters set total = total + 1 / ?::bigint where id = ?";
+  private static final String READ =
+      "select sequence from invoices where customer = ? order by place desc limit 1";
+
+  final LongAdder handled = new LongAdder();
+  private final long[] lastOfCustomer = new long[100_000];
+  private final ObjectReader events;
+  private final ObjectReader orders;
+  private final JdbcTemplate jdbc;
+  private final TransactionTemplate transactions;
+  private final String work;
+
+  Listeners(ApplicationContext spring, String work) {
+    this.events = spring.getBean(JsonMapper.class).readerFor(Event.class);
+    this.orders = spring.getBean(JsonMapper.class).readerFor(Event.Order.class);
+    this.jdbc = spring.getBean(JdbcTemplate.class);
+    this.transactions = spring.getBean(TransactionTemplate.class);
+    this.work = work;
+  }
+
+  Object named(String listener) {
+    return switch (listener) {
+      case "stateless" -> (MessageListener<String, byte[]>) this::checkOrder;
+      case "per-record" -> (MessageListener<String, byte[]>) this::applyOne;
+      case "batched" -> (BatchMessageListener<String, byte[]>) this::applyAll;
+      default -> throw new IllegalArgumentException(listener);
+    };
+  }
+
+  private void checkOrder(ConsumerRecord<String, byte[]> record) {
+    Event.Order order = read(record).payload();
+    if (order.sequence() <= lastOfCustomer[order.customer()]) {
+      throw new IllegalStateException("out of order");
+    }
+    lastOfCustomer[order.customer()] = order.sequence();
+    handled.increment();
+  }
+
+  private void applyOne(ConsumerRecord<String, byte[]> record) {
+    Event event = read(record);
+    long sequence = event.payload().sequence();
+    transactions.executeWithoutResult(
+        status -> {
+          if (jdbc.update(MARK, event.id()) == 0) {
+            return;
+          }
+          switch (work) {
+            case "count" -> jdbc.update(COUNT, 1, sequence % 10);
+            case "count-or-fail" -> jdbc.update(COUNT, sequence % 101 == 0 ? 0 : 1, sequence % 10);
+            case "read-and-insert" -> {
+              jdbc.queryForList(READ, Long.class, event.payload().customer());
+              jdbc.update(INSERT, invoice(event));
+            }
+            default -> jdbc.update(INSERT, invoice(event));
+          }
+          if (work.equals("insert-and-emit")) {
+            jdbc.update(EMIT, emitted(record, event));
+          }
+        });
+    handled.increment();
+  }
+
+  /** One transaction per poll: one statement for the marks, and a JDBC batch for each table. */
+  private void applyAll(List<ConsumerRecord<String, byte[]>> records) {
+    List<Event> batch = records.stream().map(this::read).toList();
+    Object ids = batch.stream().map(Event::id).toArray(String[]::new);
+    transactions.executeWithoutResult(
+        status -> {
+          var fresh = new HashSet<>(jdbc.queryForList(MARK_ALL, String.class, ids));
+          List<Object[]> invoices = new ArrayList<>();
+          List<Object[]> emits = new ArrayList<>();
+          for (int index = 0; index < batch.size(); index++) {
+            Event event = batch.get(index);
+            if (fresh.remove(event.id())) {
+              invoices.add(invoice(event));
+              if (work.equals("insert-and-emit")) {
+                emits.add(emitted(records.get(index), event));
+              }
+            }
+          }
+          jdbc.batchUpdate(INSERT, invoices);
+          jdbc.batchUpdate(EMIT, emits);
+        });
+    handled.add(batch.size());
+  }
+
+  /** Debezium's router sends the payload alone, with the id as a header. */
+  private Event read(ConsumerRecord<String, byte[]> record) {
+    var id = record.headers().lastHeader("id");
+    if (id == null) {
+      return events.<Event>readValue(record.value()).checked();
+    }
+    Event.Order order = orders.readValue(record.value());
+    return new Event(new String(id.value(), StandardCharsets.UTF_8), "bench.order.placed", order)
+        .checked();
+  }
+
+  private static Object[] invoice(Event event) {
+    Event.Order order = event.payload();
+    return new Object[] {(long) order.customer(), order.sequence(), order.totalCents()};
+  }
+
+  /** The order is cut out of the record, which is cheaper than writing it as JSON again. */
+  private static Object[] emitted(ConsumerRecord<String, byte[]> record, Event event) {
+    String json = new String(record.value(), StandardCharsets.UTF_8);
+    String order = json.substring(json.indexOf("{\"orderId\""), json.lastIndexOf("\"},") + 2);
+    return new Object[] {record.key(), order, event.id(), event.id()};
+  }
+}
