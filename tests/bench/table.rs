@@ -7,9 +7,11 @@ use crate::Options;
 use crate::chart::Bar;
 use crate::measure::{Figure, Sample};
 
+const WARM_UPS: usize = 2;
+
 pub struct Row<'a> {
     pub name: String,
-    /// Each is tried once, after a run to warm up, and the best is kept.
+    /// Each is tried once, after the runs that warm up, and the best is kept.
     settings: &'a [&'a str],
     best: OnceCell<&'a str>,
     run: Box<dyn Fn(&str) -> Sample + 'a>,
@@ -32,7 +34,7 @@ pub fn tuned<'a>(
 impl<'a> Row<'a> {
     fn tune(&self) -> &'a str {
         let Some(first) = self.settings.first() else { return "" };
-        (self.run)(first);
+        (0..WARM_UPS).for_each(|_| drop((self.run)(first)));
         let merit = |settings: &&'a str| {
             let (figure, value) = (self.run)(settings).pop_first().unwrap();
             eprintln!("{}: {value:.1} {} with {settings}", self.name, figure.format().0);
@@ -77,8 +79,8 @@ impl<'a> Table<'a> {
         rows.retain(|row| row.name.contains(&options.only));
         for run in 1..=options.runs {
             for row in &mut rows {
-                let untried = row.settings.last().filter(|_| options.smoke);
-                let settings = row.best.get_or_init(|| untried.map_or_else(|| row.tune(), |it| it));
+                let untried = row.settings.last().copied().filter(|_| options.smoke);
+                let settings = row.best.get_or_init(|| untried.unwrap_or_else(|| row.tune()));
                 eprintln!("run {run} of {}: {}", options.runs, row.name);
                 row.samples.push((row.run)(settings));
             }

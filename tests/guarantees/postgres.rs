@@ -434,3 +434,44 @@ fn behind_pgbouncer_no_state_reaches_the_next_event() {
     site.configure(&format!("defaults.sql = true\ndatabase.url = '{url}'"));
     assert_no_state_reaches_the_next_event(&site, &SETTERS);
 }
+
+/// How many statements wrote the table's rows.
+fn statements(site: &Site, table: &str) -> usize {
+    site.database
+        .count(&format!("(select distinct xmin::text, cmin::text from {table}) as statements"))
+}
+
+#[test]
+fn merged_inserts_keep_their_order_and_a_bad_row_fails_only_its_event() {
+    let site = with_effects("defaults.retry.max_attempts = 1");
+    site.database.execute("alter table effects add check (id <> '1500')");
+    site.publish(numbered(0..1600, |_| json!({"steps": [effect()], "is_quiet": true})));
+    let _host = site.run();
+    site.await_committed("a", "t");
+    assert_eq!(deaths(&site, 1), ["1500 SQL_23514"]);
+    let expected = (0..1600).filter(|number| *number != 1500).map(|number| number.to_string());
+    assert_eq!(effects(&site), Vec::from_iter(expected));
+    assert!(statements(&site, "effects") < 1400);
+}
+
+#[test]
+fn inserts_that_could_tell_are_not_merged() {
+    let functions = "create function rows_before() returns bigint stable language sql as 'select count(*) from effects'; \
+        create function nothing() returns trigger language plpgsql as 'begin return null; end'";
+    for change in [
+        "create trigger after_each after insert on effects execute function nothing()",
+        "alter table effects add before bigint default rows_before()",
+        "alter table effects add check (rows_before() >= 0)",
+        "alter table effects add unique (place), add parent bigint references effects (place)",
+        "create table copies (id text); create rule copy as on insert to effects do also insert into copies values (new.id)",
+        "alter table effects enable row level security",
+    ] {
+        let site = with_effects("");
+        site.database.execute(&format!("{functions}; {change}"));
+        site.publish(numbered(0..200, |_| json!({"steps": [effect()], "is_quiet": true})));
+        let _host = site.run();
+        site.await_committed("a", "t");
+        assert_eq!(statements(&site, "effects"), 200, "{change}");
+        assert!(transactions(&site) < 200);
+    }
+}

@@ -5,6 +5,7 @@ pub mod envelope;
 pub mod failure;
 pub mod names;
 pub mod pattern;
+pub mod plain_insert;
 pub mod record;
 pub mod replay;
 pub mod retry;

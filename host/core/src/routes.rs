@@ -61,6 +61,11 @@ impl Routes {
         self.route(event_type)?.key.as_deref()
     }
 
+    /// The key that this type's route takes from the payload.
+    pub fn key<'a>(&self, event_type: &str, payload: Option<&'a RawValue>) -> Option<Cow<'a, str>> {
+        key_at(self.key_pointer(event_type)?, payload?)
+    }
+
     fn route(&self, event_type: &str) -> Option<&Route> {
         self.narrowest(|types| types.matches(event_type))
     }

@@ -39,7 +39,7 @@ pub struct Event<'a> {
     pub topic: String,
     fields: Line<'a>,
     own_key: Option<Cow<'a, str>>,
-    key_pointer: Option<&'a str>,
+    routes: &'a Routes,
 }
 
 pub struct EventLines<'a, R> {
@@ -114,7 +114,7 @@ impl<'a, R: BufRead> EventLines<'a, R> {
                 .topic(&fields.r#type)
                 .context("`type` has no route, so it is also the topic")?,
             own_key: own_key.transpose()?,
-            key_pointer: self.routes.key_pointer(&fields.r#type),
+            routes: self.routes,
             fields,
         })
     }
@@ -123,27 +123,30 @@ impl<'a, R: BufRead> EventLines<'a, R> {
 impl Event<'_> {
     /// Also tells whether the route names a key that the payload lacks, so that the id stands in.
     pub fn to_record(&self) -> (Record, bool) {
-        let Self { fields, own_key, key_pointer, .. } = self;
-        let key = own_key.clone().or_else(|| key_at((*key_pointer)?, fields.payload?));
+        let Self { fields, own_key, routes, .. } = self;
+        let key = own_key.clone().or_else(|| routes.key(&fields.r#type, fields.payload));
         let envelope = Envelope {
-            id: borrowed(&fields.id).unwrap_or_else(|| uuid::Uuid::now_v7().to_string().into()),
+            id: fields
+                .id
+                .as_deref()
+                .map(Cow::from)
+                .unwrap_or_else(|| uuid::Uuid::now_v7().to_string().into()),
             event_type: Cow::Borrowed(&fields.r#type),
             version: fields.version.unwrap_or(1),
-            occurred_at: borrowed(&fields.occurred_at)
+            occurred_at: fields
+                .occurred_at
+                .as_deref()
+                .map(Cow::from)
                 .unwrap_or_else(|| format!("{:.3}", jiff::Timestamp::now()).into()),
             payload: fields.payload,
-            traceparent: borrowed(&fields.traceparent),
-            correlation_id: borrowed(&fields.correlation_id),
-            causation_id: borrowed(&fields.causation_id),
-            tenant_id: borrowed(&fields.tenant_id),
+            traceparent: fields.traceparent.as_deref().map(Cow::from),
+            correlation_id: fields.correlation_id.as_deref().map(Cow::from),
+            causation_id: fields.causation_id.as_deref().map(Cow::from),
+            tenant_id: fields.tenant_id.as_deref().map(Cow::from),
         };
         (
             envelope.encode(key.as_deref().unwrap_or(&envelope.id)),
-            key_pointer.is_some() && key.is_none(),
+            key.is_none() && routes.key_pointer(&fields.r#type).is_some(),
         )
     }
-}
-
-fn borrowed(field: &Option<String>) -> Option<Cow<'_, str>> {
-    field.as_deref().map(Cow::Borrowed)
 }

@@ -128,6 +128,8 @@ impl Producer {
                     std::thread::sleep(Duration::from_millis(20));
                 }
             }
+            // An answer about topics makes a new client ask for its producer id now, not in 0.5 s.
+            let _ = client.client().fetch_metadata(Some(&topic), REQUEST_TIMEOUT);
             Ok(())
         })
         .await

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
-use tokio::task::block_in_place;
 
 use crate::config::Identity;
 use crate::wasm::{Handler, MayPass, Runtime};
@@ -34,21 +33,28 @@ pub struct PluginFile {
     stamp_is_trusted: bool,
 }
 
+/// The file's bytes and their digest, if they are new.
+pub type Reading = Result<Option<(Vec<u8>, String)>>;
 /// Device, inode, size and change time, of what a symlink leads to.
 type Stamp = (u64, u64, u64, i64, i64);
 
 impl PluginFile {
-    /// Returns whether the content changed.
-    pub async fn refresh(
-        &mut self,
-        path: &Path,
-        runtime: &Runtime,
-        context: &Arc<Identity>,
-    ) -> bool {
+    /// It blocks.
+    pub fn read(&mut self, path: &Path) -> Reading {
         if self.retry_at.take_if(|due| *due <= Instant::now()).is_some() {
             self.forget_content();
         }
-        let loaded = match block_in_place(|| self.read_if_changed(path)) {
+        self.read_if_changed(path)
+    }
+
+    /// Returns whether the content changed.
+    pub async fn refresh(
+        &mut self,
+        reading: Reading,
+        runtime: &Runtime,
+        context: &Arc<Identity>,
+    ) -> bool {
+        let loaded = match reading {
             Ok(None) => return false,
             Ok(Some((bytes, digest))) => load(bytes, digest, runtime, context).await,
             Err(error) => {
@@ -69,7 +75,7 @@ impl PluginFile {
         (self.digest, self.stamp, self.stamp_is_trusted) = (None, None, false);
     }
 
-    fn read_if_changed(&mut self, path: &Path) -> Result<Option<(Vec<u8>, String)>> {
+    fn read_if_changed(&mut self, path: &Path) -> Reading {
         let metadata = path.metadata().context("it cannot be read")?;
         ensure!(metadata.is_file(), "it is not a file");
         ensure!(metadata.len() <= MAX_FILE_BYTES, "it is larger than {} MiB", MAX_FILE_BYTES >> 20);

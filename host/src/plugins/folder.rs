@@ -7,7 +7,7 @@ use std::sync::Arc;
 use berth_core::names;
 use tokio::task::block_in_place;
 
-use super::file::{Plugin, PluginFile};
+use super::file::{Plugin, PluginFile, Reading};
 use super::{Plan, Problem, is_component, migration_files, visible_entries};
 use crate::config::{Identity, Settings};
 use crate::store::{Dialect, Migration};
@@ -40,21 +40,28 @@ impl Folder {
     /// Loads what is new. Returns whether a file or a setting changed.
     pub async fn scan(&mut self, runtime: &Runtime, settings: &Settings) -> bool {
         let mut changed = self.adopt(settings);
-        let listed = block_in_place(|| visible_entries(&self.path));
-        changed |= replace(
-            &mut self.unreadable,
-            listed.as_ref().err().map(|error| format!("it cannot be read: {error}")),
-        );
-        let Ok(mut paths) = listed else { return changed };
-        paths.retain(|path| is_component(path));
-
-        changed |= self.files.extract_if(.., |path, _| !paths.contains(path)).count() > 0;
-        for path in paths {
-            let file = self.files.entry(path.clone()).or_default();
-            changed |= file.refresh(&path, runtime, &self.context).await;
+        // All in one, because leaving the async thread costs more than these looks at files.
+        let read = block_in_place(|| self.read());
+        let unreadable = read.as_ref().err().map(|error| format!("it cannot be read: {error}"));
+        changed |= replace(&mut self.unreadable, unreadable);
+        let Ok((has_changed, readings)) = read else { return changed };
+        for (file, reading) in self.files.values_mut().zip(readings) {
+            changed |= file.refresh(reading, runtime, &self.context).await;
         }
-        let migrations = block_in_place(|| self.read_migrations());
-        replace(&mut self.migrations, migrations) || changed
+        changed || has_changed
+    }
+
+    /// Whether a file has gone or a migration has changed, and a reading for each of `files`.
+    fn read(&mut self) -> std::io::Result<(bool, Vec<Reading>)> {
+        let mut paths = visible_entries(&self.path)?;
+        paths.retain(|path| is_component(path));
+        let has_lost = self.files.extract_if(.., |path, _| !paths.contains(path)).count() > 0;
+        for path in paths {
+            self.files.entry(path).or_default();
+        }
+        let readings = self.files.iter_mut().map(|(path, file)| file.read(path)).collect();
+        let migrations = self.read_migrations();
+        Ok((replace(&mut self.migrations, migrations) || has_lost, readings))
     }
 
     /// As far as the folder tells: see [`super::Registry`] for the rest.

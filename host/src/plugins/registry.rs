@@ -120,6 +120,8 @@ impl Registry {
         }
         let (file, cause) = match self.store.migrate(&plan.migrations).await {
             Ok(()) => {
+                // Also if another replica, or the operator, has just made the tables.
+                self.store.forget_catalogue().await;
                 (self.applied, self.failed) = (Some(plan.migrations.clone()), None);
                 return Ok(true);
             }

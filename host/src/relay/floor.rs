@@ -16,7 +16,9 @@ const MIN_RISE: i64 = 5_000;
 
 #[derive(Default)]
 pub struct Floor {
-    level: i64,
+    pub level: i64,
+    /// No sequence up to this one can commit any more, so among those a cursor is right.
+    horizon: i64,
     highest_seen: i64,
     /// A sequence that had been drawn, and the transactions that were writing afterwards.
     candidate: Option<(i64, Vec<String>)>,
@@ -39,7 +41,11 @@ impl Floor {
         }
     }
 
-    /// `found` spans the pending rows that the scan returned. `writers` were listed just before it.
+    pub fn is_below_horizon(&self, sequence: i64) -> bool {
+        sequence < self.horizon
+    }
+
+    /// `found` spans the pending rows that the scan saw. `writers` were listed just before it.
     pub fn handle_scan(
         &mut self,
         scan: &Scan,
@@ -54,12 +60,13 @@ impl Floor {
         let lowest = found.as_ref().map_or(i64::MAX, |found| *found.start());
         if lowest < self.level {
             (self.level, self.highest_seen, self.candidate) = (lowest, lowest, None);
+            self.horizon = i64::MIN;
         } else if let Some(writers) = writers {
             if let Some((drawn, _)) = self
                 .candidate
                 .take_if(|(_, earlier)| earlier.iter().all(|writer| !writers.contains(writer)))
             {
-                self.level = lowest.min(drawn + 1);
+                (self.level, self.horizon) = (lowest.min(drawn + 1), drawn);
             }
             self.candidate.get_or_insert_with(|| (self.highest_seen, writers.to_vec()));
         }
@@ -84,5 +91,19 @@ mod tests {
         assert!(scan(None, &["slow", "other"]) <= 1);
         assert_eq!(scan(Some(1..=1), &["other"]), 1);
         assert_eq!(scan(None, &[]), 9_001);
+    }
+
+    #[test]
+    fn a_cursor_is_allowed_only_where_no_writer_can_commit() {
+        let (mut floor, now) = (Floor::default(), Instant::now());
+        let mut scan = |found, writers: &[String]| {
+            floor.handle_scan(&floor.plan_scan(now), Some(found), Some(writers), now);
+            [500, 950].map(|sequence| floor.is_below_horizon(sequence))
+        };
+        let slow = ["slow".to_owned()];
+        assert_eq!(scan(2..=900, &[]), [false, false]);
+        assert_eq!(scan(100..=2_000, &slow), [false, false]);
+        assert_eq!(scan(200..=2_000, &slow), [false, false]);
+        assert_eq!(scan(1..=2_000, &[]), [true, false]);
     }
 }

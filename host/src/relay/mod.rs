@@ -2,6 +2,7 @@
 
 mod floor;
 mod outgoing;
+mod reader;
 mod sender;
 
 use std::sync::Arc;
@@ -11,20 +12,19 @@ use berth_core::routes::Routes;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use floor::Floor;
 use outgoing::Outgoing;
+use reader::Reader;
 use sender::Sender;
 
 use crate::kafka::Producer;
-use crate::store::{Backlog, Lease, OutboxRow, Settlement, SqlError, Store};
+use crate::store::{Backlog, Lease, Settlement, SqlError, Store};
 
-const MAX_ROUND_ROWS: usize = 10_000;
-const PART_ROWS: usize = 2_000;
-const ROUND_BYTES: usize = 8 << 20;
+/// Through a backlog, how long a round goes on before it looks for retries and scheduled rows again.
+const ROUND_TIME: Duration = Duration::from_millis(500);
 /// No trigger tells of an application's rows, because NOTIFY would make its commits take turns.
-/// So the relay looks often while there is traffic, and less often when there is none.
-const BUSY_POLL: Duration = Duration::from_millis(5);
+/// So an idle relay has a round this often, and after traffic it glances for rows in between.
 const IDLE_POLL: Duration = Duration::from_millis(50);
+const GLANCE: Duration = Duration::from_millis(1);
 const BUSY_FOR: Duration = Duration::from_secs(5);
 /// Between two tries for the lease, after an error, and between two looks for keys to free.
 const PAUSE: Duration = Duration::from_millis(500);
@@ -33,16 +33,22 @@ const LAST_ROUNDS: Duration = Duration::from_secs(1);
 
 struct Relay {
     store: Arc<Store>,
-    routes: Arc<Routes>,
+    reader: Reader,
     sender: Sender,
     lease: Lease,
-    floor: Floor,
     /// What the last round sent, until the database has taken it: else it would be sent again.
     unsettled: Settlement,
-    round_rows: usize,
     is_owner: bool,
     last_row_at: Option<Instant>,
     release_at: Instant,
+}
+
+/// When the next round is due.
+#[derive(PartialEq)]
+enum Next {
+    Now,
+    WithRows,
+    AfterPause,
 }
 
 pub async fn run(
@@ -53,12 +59,10 @@ pub async fn run(
 ) {
     let mut relay = Relay {
         lease: Lease::new(store.clone()),
+        reader: Reader::new(store.clone(), routes),
         store,
-        routes,
         sender: Sender::new(producer),
-        floor: Floor::default(),
         unsettled: Settlement::default(),
-        round_rows: 100,
         is_owner: false,
         last_row_at: None,
         release_at: Instant::now(),
@@ -66,29 +70,33 @@ pub async fn run(
     while !stop.is_cancelled() {
         let result = relay.round().await;
         relay.store.note_health(result.as_ref().err());
-        let pause = result.unwrap_or(PAUSE);
-        if !pause.is_zero() {
-            let emitted = async {
-                if pause == PAUSE {
-                    std::future::pending().await
-                } else {
-                    relay.store.emitted.notified().await
-                }
-            };
-            stop.run_until_cancelled(tokio::time::timeout(pause, emitted)).await;
-        }
+        stop.run_until_cancelled(relay.wait(result.unwrap_or(Next::AfterPause))).await;
     }
     let deadline = Instant::now() + LAST_ROUNDS;
     while relay.is_owner
         && Instant::now() < deadline
-        && relay.round().await.is_ok_and(|pause| pause.is_zero())
+        && relay.round().await.is_ok_and(|next| next == Next::Now)
     {}
     let _ = relay.lease.release().await;
 }
 
 impl Relay {
-    /// Returns how long to wait before the next.
-    async fn round(&mut self) -> Result<Duration, SqlError> {
+    async fn wait(&self, next: Next) {
+        match next {
+            Next::Now => {}
+            Next::AfterPause => tokio::time::sleep(PAUSE).await,
+            Next::WithRows => {
+                let is_busy = self.last_row_at.is_some_and(|time| time.elapsed() < BUSY_FOR);
+                let (step, started) = (if is_busy { GLANCE } else { IDLE_POLL }, Instant::now());
+                while tokio::time::timeout(step, self.store.emitted.notified()).await.is_err()
+                    && started.elapsed() < IDLE_POLL
+                    && !self.reader.sees_rows().await
+                {}
+            }
+        }
+    }
+
+    async fn round(&mut self) -> Result<Next, SqlError> {
         let is_owner = self.lease.hold().await?;
         if std::mem::replace(&mut self.is_owner, is_owner) != is_owner {
             let change = if is_owner {
@@ -97,53 +105,45 @@ impl Relay {
                 "another host relays the outbox"
             };
             info!(database = self.store.url.label(), "{change}");
-            (self.floor, self.unsettled) = Default::default();
+            (self.reader.floor, self.unsettled) = Default::default();
         }
         // Rows stay pending through an outage, where failing them would only write to every one.
         if !is_owner || !self.sender.has_brokers().await {
-            return Ok(PAUSE);
+            return Ok(Next::AfterPause);
         }
         self.settle().await?;
         self.release_lanes().await?;
 
-        let Some(Backlog { retries, pending, has_blocked_lanes, due, .. }) = self.read().await?
-        else {
-            return Ok(Duration::ZERO);
+        let Some((part, Backlog { has_blocked_lanes, due, .. })) = self.reader.read().await? else {
+            return Ok(Next::Now);
         };
-        let has_work = !(retries.is_empty() && pending.is_empty() && due.is_empty());
-        if !retries.is_empty() {
+        let has_work = !(part.is_empty() && due.is_empty());
+        if part.first().is_some_and(|row| row.is_retry) {
             self.release_at = Instant::now();
         }
-        self.send(retries.into_iter().chain(pending), has_blocked_lanes).await?;
+        self.send(part, has_blocked_lanes).await?;
         if !due.is_empty() {
             self.store.enqueue_due(&due).await?;
         }
-
         if has_work {
             self.last_row_at = Some(Instant::now());
-            return Ok(Duration::ZERO);
         }
-        Ok(if self.last_row_at.is_some_and(|time| time.elapsed() < BUSY_FOR) {
-            BUSY_POLL
-        } else {
-            IDLE_POLL
-        })
+        Ok(if has_work { Next::Now } else { Next::WithRows })
     }
 
-    /// In parts, so that the database deletes one while the next goes to Kafka.
+    /// While one part goes to Kafka, the database deletes the one before and reads the one after.
     async fn send(
         &mut self,
-        mut rows: impl Iterator<Item = OutboxRow>,
+        mut part: Vec<Outgoing>,
         mut has_blocked_lanes: bool,
     ) -> Result<(), SqlError> {
+        let started = Instant::now();
         loop {
-            let part = Vec::from_iter(rows.by_ref().take(PART_ROWS));
+            let ahead =
+                (started.elapsed() < ROUND_TIME).then(|| self.reader.read_ahead(&part)).flatten();
             let (sent, next) = (std::mem::take(&mut self.unsettled), &mut self.unsettled);
-            let (store, lease, routes, sender) =
-                (&self.store, &self.lease, &self.routes, &mut self.sender);
-            let is_last = part.len() < PART_ROWS;
+            let (store, lease, sender) = (&self.store, &self.lease, &mut self.sender);
             let send = async {
-                let part = Vec::from_iter(part.into_iter().map(|row| Outgoing::new(row, routes)));
                 let blocked = if has_blocked_lanes && !part.is_empty() {
                     store
                         .first_in_lanes(&Vec::from_iter(part.iter().map(|row| row.lane.as_str())))
@@ -160,14 +160,14 @@ impl Relay {
             if deleted.is_err() {
                 self.unsettled.sent.extend(sent.sent);
             }
-            if !deleted.and(is_whole)? || is_last {
-                return self.settle().await;
-            }
+            let is_whole = deleted.and(is_whole)?;
+            let Some(ahead) = ahead.filter(|_| is_whole) else { return self.settle().await };
             // The next part must find these lanes blocked.
             if !(self.unsettled.failed.is_empty() && self.unsettled.held.is_empty()) {
                 has_blocked_lanes = true;
                 self.settle().await?;
             }
+            part = ahead.await.unwrap_or_default();
         }
     }
 
@@ -177,41 +177,15 @@ impl Relay {
         Ok(())
     }
 
-    /// None if the rows were too large to take so many at once.
-    async fn read(&mut self) -> Result<Option<Backlog>, SqlError> {
-        let scan = self.floor.plan_scan(Instant::now());
-        let backlog =
-            match self.store.read_backlog(scan.from, self.round_rows, scan.wants_writers).await {
-                Err(error) if error.is_too_large() && self.round_rows > 1 => {
-                    self.round_rows = self.round_rows.div_ceil(16);
-                    return Ok(None);
-                }
-                result => result?,
-            };
-        let sequences = backlog
-            .pending
-            .first()
-            .zip(backlog.pending.last())
-            .map(|(first, last)| first.sequence..=last.sequence);
-        self.floor.handle_scan(&scan, sequences, backlog.writers.as_deref(), Instant::now());
-        if let Some(row_bytes) =
-            backlog.size_bytes.checked_div(backlog.retries.len() + backlog.pending.len())
-        {
-            self.round_rows =
-                (ROUND_BYTES / row_bytes).clamp(1, MAX_ROUND_ROWS.min(self.round_rows * 4));
-        }
-        Ok(Some(backlog))
-    }
-
     async fn release_lanes(&mut self) -> Result<(), SqlError> {
         let started = Instant::now();
         if started >= self.release_at {
             // Before, because an update whose answer is lost may still have happened.
-            let kept = std::mem::take(&mut self.floor);
+            let kept = std::mem::take(&mut self.reader.floor);
             if self.store.release_lanes(&self.lease).await? {
                 return Ok(());
             }
-            self.floor = kept;
+            self.reader.floor = kept;
             self.release_at = Instant::now() + PAUSE.max(10 * started.elapsed());
         }
         Ok(())

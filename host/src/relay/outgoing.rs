@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use berth_core::envelope::Envelope;
 use berth_core::failure::Code;
 use berth_core::record::Record;
-use berth_core::routes::{Routes, key_at};
+use berth_core::routes::Routes;
 use serde_json::value::RawValue;
 
 use crate::store::{OutboxRow, indexable};
@@ -24,9 +24,9 @@ pub struct Outgoing {
 impl Outgoing {
     pub fn new(row: OutboxRow, routes: &Routes) -> Self {
         let payload = row.payload.as_deref().map(serde_json::from_str::<&RawValue>).transpose();
-        let routed_key =
-            || key_at(routes.key_pointer(&row.event_type)?, (*payload.as_ref().ok()?)?);
-        let key = borrowed(&row.key).or_else(routed_key).unwrap_or(Cow::Borrowed(&row.id));
+        let routed_key = || routes.key(&row.event_type, *payload.as_ref().ok()?);
+        let key =
+            row.key.as_deref().map(Cow::from).or_else(routed_key).unwrap_or(Cow::Borrowed(&row.id));
         let content = || {
             if row.is_too_large {
                 return Err(Code::TOO_LARGE);
@@ -39,10 +39,10 @@ impl Outgoing {
                 version: row.version.filter(|_| is_whole).ok_or(Code::INVALID_ROW)?,
                 occurred_at: Cow::Borrowed(&row.occurred_at),
                 payload: *payload.as_ref().map_err(|_| Code::INVALID_JSON)?,
-                traceparent: borrowed(&row.traceparent),
-                correlation_id: borrowed(&row.correlation_id),
-                causation_id: borrowed(&row.causation_id),
-                tenant_id: borrowed(&row.tenant_id),
+                traceparent: row.traceparent.as_deref().map(Cow::from),
+                correlation_id: row.correlation_id.as_deref().map(Cow::from),
+                causation_id: row.causation_id.as_deref().map(Cow::from),
+                tenant_id: row.tenant_id.as_deref().map(Cow::from),
             };
             Ok((
                 routes.topic(&row.event_type).map_err(|_| Code::INVALID_TOPIC)?,
@@ -54,8 +54,4 @@ impl Outgoing {
         let (is_retry, lane) = (row.lane.is_some(), row.lane.unwrap_or(own_lane));
         Self { sequence: row.sequence, attempts: row.attempts, is_retry, lane, id: row.id, content }
     }
-}
-
-fn borrowed(field: &Option<String>) -> Option<Cow<'_, str>> {
-    field.as_deref().map(Cow::Borrowed)
 }

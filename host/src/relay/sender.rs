@@ -18,8 +18,8 @@ use crate::store::Settlement;
 
 /// A row that takes longer is set aside, so that one slow partition holds up only its own keys.
 const WAVE_PATIENCE: Duration = Duration::from_secs(1);
-/// No wave starts later than this into a round. The rest is read again.
-const ROUND_TIME: Duration = Duration::from_secs(1);
+/// No wave starts later than this into a part. The rest is read again.
+const PART_TIME: Duration = Duration::from_secs(1);
 /// While this many wait for an answer, the relay takes no new rows.
 const MAX_LATE: usize = 50_000;
 const RETRY: Backoff =
@@ -69,7 +69,7 @@ impl Sender {
             }
         }
         let mut waves = waves(rows).into_iter();
-        while started.elapsed() < ROUND_TIME
+        while started.elapsed() < PART_TIME
             && self.late.len() < MAX_LATE
             && let Some(wave) = waves.next()
         {

@@ -118,17 +118,24 @@ impl Dialect {
     }
 
     pub(super) fn begin_own(self, access: Access, timeout: Duration) -> Vec<Statement> {
-        // A queue's statistics are always stale, and berth's statements are written for its indexes.
-        const PLANNER: &str = "select set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), \
-            set_config('enable_sort', 'off', true), set_config('jit', 'off', true), \
-            set_config('plan_cache_mode', 'force_generic_plan', true)";
         let timeouts = Timeouts {
             statement: timeout,
             lock: Duration::from_secs(10),
             idle: Duration::from_secs(10),
         };
-        let planner = (self == Self::Postgres).then(|| Statement::new(PLANNER, []));
-        [self.begin(access)].into_iter().chain(self.settings(timeouts)).chain(planner).collect()
+        [self.begin(access)]
+            .into_iter()
+            .chain(self.settings(timeouts))
+            .chain(self.planner())
+            .collect()
+    }
+
+    /// A queue's statistics are always stale, and berth's statements are written for its indexes.
+    pub(super) fn planner(self) -> Option<Statement> {
+        const PLANNER: &str = "select set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), \
+            set_config('enable_sort', 'off', true), set_config('jit', 'off', true), \
+            set_config('plan_cache_mode', 'force_generic_plan', true)";
+        (self == Self::Postgres).then(|| Statement::new(PLANNER, []))
     }
 
     /// Held to the end of the transaction. SQLite's one writer has no need of it.

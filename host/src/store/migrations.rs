@@ -75,7 +75,6 @@ impl ContextStore {
         let mut turn = self.turn().await?;
         let result = self.apply_on(&mut turn.connection, migration).await;
         turn.connection.close();
-        self.forget_catalogue();
         result
     }
 

@@ -1,21 +1,25 @@
 //! berth's tables and the handlers' transactions, on PostgreSQL or SQLite.
 
+mod catalogue;
 mod context;
 mod dialect;
 mod emit;
 mod inbox;
 mod lease;
+mod merge;
 mod migrations;
 mod outbox;
 mod outbox_tools;
 mod pool;
 mod postgres;
+mod recent;
 mod schema;
 mod sqlite;
 mod statement;
 mod subscriptions;
 mod transaction;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +28,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::{Notify, OnceCell, Semaphore};
 use tracing::{error, info};
 
+use catalogue::Catalogue;
 pub use context::ContextStore;
 pub use dialect::Dialect;
 pub use emit::NewRow;
@@ -33,6 +38,7 @@ pub use migrations::{Migration, MigrationError};
 pub use outbox::{Backlog, OutboxRow, Settlement};
 pub use outbox_tools::{OutboxStats, Selection};
 use pool::{Connection, Pool};
+use recent::Recent;
 pub use schema::schema_script;
 use statement::Statement;
 pub use statement::{ErrorClass, Origin, Rows, SqlError, Value};
@@ -44,6 +50,9 @@ use crate::config::{DatabaseSettings, DatabaseUrl};
 /// Connections for berth's own work, beside those of the contexts, so that handlers cannot starve it.
 const OWN_CONNECTIONS: usize = 4;
 const OWN_TIMEOUT: Duration = Duration::from_secs(60);
+const CATALOGUE_AGE: Duration = Duration::from_secs(10);
+/// Contexts ask together, once a second.
+const SUBSCRIPTIONS_AGE: Duration = Duration::from_millis(500);
 
 /// One database.
 pub struct Store {
@@ -58,6 +67,9 @@ pub struct Store {
     creates_tables: bool,
     schema: OnceCell<()>,
     fault: Mutex<Option<String>>,
+    catalogue: Recent<Arc<Catalogue>>,
+    /// By context.
+    subscriptions: Recent<Arc<BTreeMap<String, Subscriptions>>>,
 }
 
 impl Store {
@@ -84,6 +96,8 @@ impl Store {
             creates_tables,
             schema: OnceCell::new(),
             fault: Mutex::default(),
+            catalogue: Recent::new(CATALOGUE_AGE),
+            subscriptions: Recent::new(SUBSCRIPTIONS_AGE),
         })
     }
 
@@ -123,6 +137,13 @@ impl Store {
     async fn read(&self, sql: &str, params: impl Into<Vec<Value>>) -> Result<Rows, SqlError> {
         let [rows] = self.transact(Access::Read, vec![Statement::query(sql, params)]).await?;
         Ok(rows)
+    }
+
+    /// A query that is asked very often, and so goes without a transaction's limits and settings.
+    async fn peek(&self, sql: &str, params: impl Into<Vec<Value>>) -> Result<Rows, SqlError> {
+        let _turn = self.own_turns.acquire().await;
+        let statements = self.dialect.planner().into_iter().chain([Statement::query(sql, params)]);
+        Ok(self.connect().await?.run(statements.collect(), Duration::ZERO).await?.remove(0))
     }
 
     async fn write(&self, sql: &str, params: impl Into<Vec<Value>>) -> Result<Rows, SqlError> {

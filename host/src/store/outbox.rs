@@ -3,6 +3,7 @@
 //! A row that cannot go gets its key as `lane`, and so do the later rows of that key. That takes
 //! them out of the index of rows to send, however many they are.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use berth_core::failure::Code;
@@ -16,6 +17,10 @@ const MAX_PAYLOAD_BYTES: usize = 32 << 20;
 const MAX_FIELD_BYTES: usize = 1 << 20;
 /// Rows that come due, and keys that are freed, per statement.
 const STEP: usize = 1_000;
+const PENDING: &str = "lane is null and due_at is null";
+
+static SELECT_PENDING: LazyLock<String> =
+    LazyLock::new(|| select_rows(&format!("{PENDING} and sequence >= $2"), "sequence"));
 
 pub struct OutboxRow {
     pub sequence: i64,
@@ -41,6 +46,8 @@ pub struct Backlog {
     /// In order.
     pub pending: Vec<OutboxRow>,
     pub size_bytes: usize,
+    /// Of all pending rows. Asked for with the writers.
+    pub last_sequence: Option<i64>,
     pub has_blocked_lanes: bool,
     /// Scheduled rows whose time has come, in that order.
     pub due: Vec<i64>,
@@ -69,29 +76,6 @@ impl Store {
     ) -> Result<Backlog, SqlError> {
         let (dialect, now, limit) =
             (self.dialect, self.dialect.now(), Value::Integer(limit as i64));
-        let field_bytes =
-            ["id", "type", "key", "traceparent", "correlation_id", "causation_id", "tenant_id"]
-                .map(|column| format!("coalesce(octet_length({column}), 0)"))
-                .join(" + ");
-        let select = |condition: &str, order: &str| {
-            let small =
-                |column: &str| format!("case when is_too_large then null else {column} end");
-            let clipped = |column: &str| {
-                format!(
-                    "case when is_too_large then substr({column}, 1, {MAX_FIELD_BYTES}) else {column} end"
-                )
-            };
-            let [payload, traceparent, correlation, causation, tenant] =
-                ["payload", "traceparent", "correlation_id", "causation_id", "tenant_id"]
-                    .map(small);
-            let [id, event_type, key] = ["id", "type", "key"].map(clipped);
-            format!(
-                "select sequence, attempts, lane, cast(is_too_large as integer), {id}, {event_type}, {key}, {payload}, version, occurred_at, \
-                 {traceparent}, {correlation}, {causation}, {tenant} \
-                 from (select *, coalesce(octet_length(payload), 0) > {MAX_PAYLOAD_BYTES} or {field_bytes} > {MAX_FIELD_BYTES} as is_too_large \
-                 from berth_outbox where {condition} order by {order} limit $1) as next"
-            )
-        };
         // An insert takes its table lock before it draws its sequence, and keeps it to the commit.
         let writers = match dialect {
             Dialect::Postgres if wants_writers => {
@@ -100,17 +84,21 @@ impl Store {
             }
             _ => "select null where false",
         };
+        let last = match wants_writers {
+            true => format!(
+                "select sequence from berth_outbox where {PENDING} and sequence >= $1 order by sequence desc limit 1"
+            ),
+            false => "select null where false".to_owned(),
+        };
         let (due_at, is_due) = dialect.due();
         let statements = vec![
             Statement::query(writers, []),
             Statement::query(
-                select(&format!("status = 'failed' and retry_at <= {now}"), "retry_at"),
+                select_rows(&format!("status = 'failed' and retry_at <= {now}"), "retry_at"),
                 [limit.clone()],
             ),
-            Statement::query(
-                select("lane is null and due_at is null and sequence >= $2", "sequence"),
-                [limit.clone(), floor.into()],
-            ),
+            Statement::query(SELECT_PENDING.as_str(), [limit.clone(), floor.into()]),
+            Statement::query(last, if wants_writers { vec![floor.into()] } else { vec![] }),
             Statement::query(
                 "select 1 from berth_outbox where lane is not null order by lane limit 1",
                 [],
@@ -122,12 +110,13 @@ impl Store {
                 [],
             ),
         ];
-        let [writers, retries, pending, blocked, due] =
+        let [writers, retries, pending, last, blocked, due] =
             self.transact(Access::Read, statements).await?;
         Ok(Backlog {
             size_bytes: retries.size_bytes() + pending.size_bytes(),
             retries: outbox_rows(retries),
             pending: outbox_rows(pending),
+            last_sequence: last.integers().next(),
             has_blocked_lanes: !blocked.values.is_empty(),
             due: due.integers().collect(),
             writers: writers
@@ -136,6 +125,20 @@ impl Store {
                 .collect::<Option<_>>()
                 .filter(|_| wants_writers),
         })
+    }
+
+    /// Up to `limit` pending rows from this sequence on, in order.
+    pub async fn read_pending(&self, from: i64, limit: usize) -> Result<Vec<OutboxRow>, SqlError> {
+        self.read(&SELECT_PENDING, [Value::Integer(limit as i64), from.into()])
+            .await
+            .map(outbox_rows)
+    }
+
+    pub async fn has_pending(&self, from: i64) -> Result<bool, SqlError> {
+        let sql = format!(
+            "select 1 from berth_outbox where {PENDING} and sequence >= $1 order by sequence limit 1"
+        );
+        Ok(!self.peek(&sql, [from.into()]).await?.values.is_empty())
     }
 
     /// The sequence of the first row that waits in each of these lanes, where one does.
@@ -233,6 +236,28 @@ impl Store {
         });
         self.transact::<0>(Access::Write, statements.collect()).await.map(|_| true)
     }
+}
+
+/// The first `$1` rows, with the columns of `outbox_rows`.
+fn select_rows(condition: &str, order: &str) -> String {
+    let field_bytes =
+        ["id", "type", "key", "traceparent", "correlation_id", "causation_id", "tenant_id"]
+            .map(|column| format!("coalesce(octet_length({column}), 0)"))
+            .join(" + ");
+    let [payload, traceparent, correlation, causation, tenant] =
+        ["payload", "traceparent", "correlation_id", "causation_id", "tenant_id"]
+            .map(|column| format!("case when is_too_large then null else {column} end"));
+    let [id, event_type, key] = ["id", "type", "key"].map(|column| {
+        format!(
+            "case when is_too_large then substr({column}, 1, {MAX_FIELD_BYTES}) else {column} end"
+        )
+    });
+    format!(
+        "select sequence, attempts, lane, cast(is_too_large as integer), {id}, {event_type}, {key}, {payload}, version, occurred_at, \
+         {traceparent}, {correlation}, {causation}, {tenant} \
+         from (select *, coalesce(octet_length(payload), 0) > {MAX_PAYLOAD_BYTES} or {field_bytes} > {MAX_FIELD_BYTES} as is_too_large \
+         from berth_outbox where {condition} order by {order} limit $1) as next"
+    )
 }
 
 fn outbox_rows(rows: Rows) -> Vec<OutboxRow> {

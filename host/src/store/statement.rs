@@ -100,6 +100,10 @@ impl Statement {
     pub fn query(sql: impl Into<Arc<str>>, params: impl Into<Vec<Value>>) -> Self {
         Self { wants_rows: true, ..Self::new(sql, params) }
     }
+
+    pub fn of_handler(sql: Arc<str>, params: Vec<Value>, wants_rows: bool) -> Self {
+        Self { sql, params, author: Author::Handler, wants_rows }
+    }
 }
 
 #[derive(Default)]

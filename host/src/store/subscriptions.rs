@@ -1,11 +1,12 @@
 //! The handlers that a context has had, so that a replica which lacks one knows what to hold.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use berth_core::pattern::TypePattern;
 
 use super::statement::Statement;
-use super::{Access, ContextStore, SqlError, Value};
+use super::{Access, ContextStore, SqlError, Store, Value};
 
 /// Event types, by handler.
 pub type Subscriptions = BTreeMap<String, Vec<TypePattern>>;
@@ -43,24 +44,30 @@ impl ContextStore {
                 ],
             )
         };
-        let mut statements = Vec::from_iter(changed.iter().map(record));
-        statements.push(Statement::query(
-            "select handler, types from berth_subscriptions where context = $1",
-            [self.name.as_str().into()],
-        ));
-        let [rows] = self
-            .store
-            .transact(if changed.is_empty() { Access::Read } else { Access::Write }, statements)
-            .await?;
-        Ok(rows
-            .texts()
-            .map(|[handler, types]| (handler, types.split(' ').flat_map(str::parse).collect()))
-            .collect())
+        let store = &self.store;
+        if !changed.is_empty() {
+            store.transact::<0>(Access::Write, changed.iter().map(record).collect()).await?;
+            store.subscriptions.forget().await;
+        }
+        let recorded = store.subscriptions.get(store.read_subscriptions()).await?;
+        Ok(recorded.get(&self.name).cloned().unwrap_or_default())
     }
 
     /// Returns whether the handler was recorded.
     pub async fn retire(&self, handler: &str) -> Result<bool, SqlError> {
         let sql = "delete from berth_subscriptions where context = $1 and handler = $2";
         Ok(self.store.write(sql, [self.name.as_str().into(), handler.into()]).await?.affected > 0)
+    }
+}
+
+impl Store {
+    async fn read_subscriptions(&self) -> Result<Arc<BTreeMap<String, Subscriptions>>, SqlError> {
+        let rows = self.read("select context, handler, types from berth_subscriptions", []).await?;
+        let mut recorded = BTreeMap::<_, Subscriptions>::new();
+        for [context, handler, types] in rows.texts() {
+            let types = types.split(' ').flat_map(str::parse).collect();
+            recorded.entry(context).or_default().insert(handler, types);
+        }
+        Ok(Arc::new(recorded))
     }
 }

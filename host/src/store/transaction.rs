@@ -11,7 +11,8 @@ use berth_core::sql_guard::{Effect, classify};
 
 use super::context::Turn;
 use super::dialect::Timeouts;
-use super::statement::{Author, Statement};
+use super::merge::{Merger, Owner};
+use super::statement::Statement;
 use super::{Access, ContextStore, Dialect, ErrorClass, NewRow, Origin, Rows, SqlError, Value};
 
 /// Statements and emitted events of one call, and their bytes.
@@ -38,7 +39,8 @@ pub enum FaultCause {
     Sql(SqlError),
     /// The event must have a transaction of its own.
     Unshareable,
-    /// No event is to blame, and the next try can differ: a mark appeared, or groups now take turns.
+    /// No event is to blame, and the next try can differ: a mark appeared, groups now take turns,
+    /// or inserts now go one by one.
     Raced,
 }
 
@@ -67,12 +69,13 @@ pub struct Transaction {
     turn: Option<Turn>,
     /// Handler and event id.
     marks: Vec<(String, String)>,
-    statements: Vec<(usize, Statement)>,
+    statements: Vec<(Owner, Statement)>,
     emits: Vec<NewRow>,
     unsent_bytes: usize,
     call: Call,
     /// Each text is judged once, and kept once.
     texts: HashMap<Arc<str>, Effect>,
+    merger: Merger,
     has_emits: bool,
     is_stateful: bool,
     took_turns: bool,
@@ -92,6 +95,7 @@ impl Transaction {
             unsent_bytes: 0,
             call: Call::default(),
             texts: HashMap::new(),
+            merger: Merger::default(),
             has_emits: false,
             is_stateful: false,
             took_turns: false,
@@ -205,14 +209,16 @@ impl Transaction {
         let (sql, effect) = match self.texts.get_key_value(sql) {
             Some((sql, effect)) => (sql.clone(), *effect),
             None => {
-                let (sql, effect) =
-                    (Arc::<str>::from(sql), classify(sql, &self.context.stateful_names()));
+                let (sql, effect) = (
+                    Arc::<str>::from(sql),
+                    classify(sql, &self.context.catalogue().stateful_names),
+                );
                 self.call.bytes += sql.len();
                 self.unsent_bytes += sql.len();
                 (sql, effect)
             }
         };
-        let statement = Statement { sql, params, author: Author::Handler, wants_rows };
+        let statement = Statement::of_handler(sql, params, wants_rows);
         self.admit(statement.params.iter().map(Value::size_bytes).sum())?;
         match effect {
             Effect::Refused => return Err(Refusal::Statement),
@@ -229,7 +235,7 @@ impl Transaction {
             Effect::Stateful | Effect::Plain => {}
         }
         self.texts.entry(statement.sql.clone()).or_insert(effect);
-        self.statements.push((self.call.event, statement));
+        self.statements.push((Owner::Event(self.call.event), statement));
         Ok(())
     }
 
@@ -287,23 +293,25 @@ impl Transaction {
     /// Marks go first, so that no handler reads the effects of another host's run of its event.
     async fn send(&mut self, closing: Vec<Statement>) -> Result<Vec<Rows>, Fault> {
         (self.call.unsent_from, self.unsent_bytes) = (None, 0);
-        let mut statements = if self.turn.is_none() { self.opening() } else { Vec::new() };
-        statements.extend(self.context.mark_statements(&std::mem::take(&mut self.marks)));
-        let mut events = vec![None; statements.len()];
-        for (event, statement) in self
-            .statements
-            .drain(..)
-            .map(|(event, statement)| (Some(event), statement))
-            .chain(closing.into_iter().map(|statement| (None, statement)))
-        {
-            events.push(event);
-            statements.push(statement);
+        let mut own = if self.turn.is_none() { self.opening() } else { Vec::new() };
+        own.extend(self.context.mark_statements(&std::mem::take(&mut self.marks)));
+        let mut queued = std::mem::take(&mut self.statements);
+        if self.is_shared && self.context.may_merge() {
+            queued = self.merger.merge(queued, &self.context.catalogue());
         }
-
-        let is_own_insert = |statement: &Statement| {
-            statement.author == Author::Berth && statement.sql.starts_with("insert")
+        let berths = |statement: Statement| {
+            (
+                if statement.sql.starts_with("insert") { Owner::OwnTable } else { Owner::Berth },
+                statement,
+            )
         };
-        let own_inserts = Vec::from_iter(statements.iter().map(is_own_insert));
+        let (owners, statements): (Vec<_>, Vec<_>) = own
+            .into_iter()
+            .map(berths)
+            .chain(queued)
+            .chain(closing.into_iter().map(berths))
+            .unzip();
+
         let turn = match &mut self.turn {
             Some(turn) => turn,
             None => self.turn.insert(
@@ -313,31 +321,32 @@ impl Transaction {
                     .map_err(|error| Fault { event: None, cause: FaultCause::Sql(error) })?,
             ),
         };
-        turn.connection.run(statements, self.call_timeout.max(LOCK_TIMEOUT)).await.map_err(
-            |mut error| {
-                let event = error.index.and_then(|index| *events.get(index)?);
-                // Class 22 is about the data, such as a NUL in an emitted key.
-                if error.index.is_some_and(|index| own_inserts.get(index) == Some(&true))
-                    && !error.state.starts_with("22")
-                {
-                    error.origin = Origin::OwnTable;
-                }
-                let is_marked = error.state == "23505" && error.origin == Origin::OwnTable;
-                let must_take_turns =
-                    error.class() == ErrorClass::Conflict && self.is_shared && !self.took_turns;
-                if must_take_turns {
-                    self.context.note_conflict();
-                }
-                Fault {
-                    event,
-                    cause: if is_marked || must_take_turns {
-                        FaultCause::Raced
-                    } else {
-                        FaultCause::Sql(error)
-                    },
-                }
-            },
-        )
+        let answer = turn.connection.run(statements, self.call_timeout.max(LOCK_TIMEOUT)).await;
+        answer.map_err(|error| {
+            let owner = error.index.and_then(|index| owners.get(index)).copied();
+            self.blame(owner.unwrap_or(Owner::Berth), error)
+        })
+    }
+
+    fn blame(&self, owner: Owner, mut error: SqlError) -> Fault {
+        // Class 22 is about the data, such as a NUL in an emitted key.
+        if owner == Owner::OwnTable && !error.state.starts_with("22") {
+            error.origin = Origin::OwnTable;
+        }
+        let is_marked = error.state == "23505" && error.origin == Origin::OwnTable;
+        let must_take_turns =
+            error.class() == ErrorClass::Conflict && self.is_shared && !self.took_turns;
+        if must_take_turns {
+            self.context.note_conflict();
+        }
+        if owner == Owner::Several {
+            self.context.note_failed_merge();
+        }
+        let is_raced = is_marked || must_take_turns || owner == Owner::Several;
+        Fault {
+            event: if let Owner::Event(event) = owner { Some(event) } else { None },
+            cause: if is_raced { FaultCause::Raced } else { FaultCause::Sql(error) },
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use berth_core::record::{Received, TopicPartition};
 use parking_lot::Mutex;
 
 use super::bindings::berth::handler::types;
+use super::clock::{Clock, Ticking};
 use super::guest::Guest;
 use super::instance::{Instance, Mistyped, crash, within};
 use super::output::OutputLog;
@@ -31,6 +32,7 @@ pub struct Handler {
     #[allow(clippy::vec_box, reason = "instances move in and out on the hot path")]
     idle: Mutex<Vec<Box<Instance>>>,
     output: OutputLog,
+    clock: Arc<Clock>,
 }
 
 /// A failure to load that may lie with a busy host, and so is worth another try.
@@ -49,10 +51,11 @@ pub struct Call<'a> {
 impl Handler {
     pub(super) async fn introduce(
         component: bindings::HandlerPre<Guest>,
+        clock: Arc<Clock>,
         digest: String,
         context: &Arc<Identity>,
     ) -> Result<Self> {
-        let timeout = context.settings.timeout;
+        let (timeout, _ticking) = (context.settings.timeout, clock.wind());
         let failed = |step: &str, error: wasmtime::Error| {
             let code = crash(&error).code;
             let text = format!("{step} failed with {code}: {}", error.root_cause());
@@ -87,6 +90,7 @@ impl Handler {
             component,
             idle: Mutex::default(),
             output: OutputLog::new(),
+            clock: clock.clone(),
         })
     }
 
@@ -99,7 +103,7 @@ impl Handler {
         context: &'a Arc<Identity>,
         partition: &'a Arc<TopicPartition>,
     ) -> Lease<'a> {
-        Lease { handler: self, context, partition, instance: None }
+        Lease { handler: self, context, partition, instance: None, _ticking: self.clock.wind() }
     }
 }
 
@@ -109,6 +113,7 @@ pub struct Lease<'a> {
     context: &'a Arc<Identity>,
     partition: &'a Arc<TopicPartition>,
     instance: Option<Box<Instance>>,
+    _ticking: Ticking<'a>,
 }
 
 impl Lease<'_> {

@@ -1,7 +1,6 @@
 //! The engine that all contexts share: compiler, compile cache, imports and clock.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::sync::Semaphore;
@@ -9,18 +8,18 @@ use tracing::warn;
 use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Cache, CacheConfig, Config, Engine};
 
+use super::clock::Clock;
 use super::guest::Guest;
 use super::{Handler, bindings, contract};
 use crate::config::Identity;
 
-/// How long a guest may compute before others get a turn and its timeout is looked at.
-const TIME_SLICE: Duration = Duration::from_millis(5);
 /// Each uses every core. More at once would only take more memory.
 const MAX_COMPILATIONS: usize = 4;
 
 #[derive(Clone)]
 pub struct Runtime {
     linker: Arc<Linker<Guest>>,
+    clock: Arc<Clock>,
     compilers: Arc<Semaphore>,
 }
 
@@ -33,18 +32,16 @@ impl Runtime {
         config.cache(cache.ok()).epoch_interruption(true);
         let engine = Engine::new(&config)?;
 
-        // An OS thread, because spinning guests can occupy every async one.
-        let clock = engine.weak();
-        std::thread::Builder::new().name("wasm-clock".to_owned()).spawn(move || {
-            while clock.upgrade().map(|engine| engine.increment_epoch()).is_some() {
-                std::thread::sleep(TIME_SLICE);
-            }
-        })?;
+        let clock = Arc::new(Clock::start(&engine)?);
 
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         bindings::Handler::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
-        Ok(Self { linker: Arc::new(linker), compilers: Arc::new(Semaphore::new(MAX_COMPILATIONS)) })
+        Ok(Self {
+            linker: Arc::new(linker),
+            clock,
+            compilers: Arc::new(Semaphore::new(MAX_COMPILATIONS)),
+        })
     }
 
     /// Compiles a component off the async threads, checks it, and asks who it is.
@@ -68,6 +65,6 @@ impl Runtime {
         let turn = self.compilers.acquire().await?;
         let component = tokio::task::spawn_blocking(compile).await??;
         drop(turn);
-        Handler::introduce(component, digest, context).await
+        Handler::introduce(component, self.clock.clone(), digest, context).await
     }
 }

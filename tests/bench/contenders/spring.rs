@@ -14,7 +14,6 @@ use crate::task::{Task, records_in, verify_orders};
 use crate::work::Work;
 
 pub const STATELESS: &[&str] = &[
-    "listener=stateless concurrency=1 max.poll.records=500",
     "listener=stateless concurrency=2 max.poll.records=500 syncCommits=false",
     "listener=stateless concurrency=2 max.poll.records=5000 receive.buffer.bytes=-1",
     "listener=stateless concurrency=3 max.poll.records=5000 receive.buffer.bytes=-1",
@@ -79,7 +78,11 @@ impl Spring {
         if task.work == Work::CountOrFail {
             kafka::create_topic(&format!("{group}.dead"), task.backlog.shape.partitions, &[]);
         }
-        let work = task.work.name();
+        // A consumer with no partition would be waited for in vain.
+        let (wanted, partitions) =
+            (settings.split("concurrency=").nth(1).unwrap(), task.backlog.shape.partitions);
+        let concurrency = partitions.min(wanted.split(' ').next().unwrap().parse().unwrap());
+        let (work, settings) = (task.work.name(), format!("{settings} concurrency={concurrency}"));
         self.ask(&format!("work={work} topic={topic} group={group} dead={group}.dead {settings}"));
         Listener { spring: self, task, group, pid: self.jvm.watch() }
     }
@@ -104,6 +107,12 @@ impl Listener<'_> {
             until("the last dead letter", || records_in(&dead_topic) == dead);
             kafka::delete_topic(&dead_topic);
         }
-        assert_eq!(self.spring.ask("stop"), (self.task.backlog.shape.events - dead).to_string());
+        let expected = self.task.backlog.shape.events - dead;
+        assert_eq!(self.stop(), expected);
+    }
+
+    /// Returns how many events it handled.
+    pub fn stop(self) -> u64 {
+        self.spring.ask("stop").parse().unwrap()
     }
 }

@@ -15,16 +15,22 @@ use crate::work::{self, Work};
 const GROUP: usize = 256;
 const DRAIN_ROWS: usize = 2_000;
 const MARK: &str = "insert into berth_inbox (event_id, context, handler) select unnest($1::text[]), 'bench0-t12345678', 'workload-0'";
+const MERGED: &str = "insert into invoices (customer, sequence, cents) select *, 5248 from unnest($1::bigint[], $2::bigint[])";
 const EMIT: &str = "insert into berth_outbox (id, type, key, payload, correlation_id, causation_id) \
     select id, $4, key, payload, id, id from unnest($1::text[], $2::text[], $3::text[]) as emitted(id, key, payload)";
 
 /// One connection for each of the backlog's partitions. Emitted rows are selected and deleted beside
 /// them, and groups that count take turns, which is the fastest way known.
 pub fn groups(task: Task<'_>) -> Sample {
-    task.checked(|| time_groups(task))
+    task.checked(|| time_groups(task, false))
 }
 
-fn time_groups(Task { backlog, work, .. }: Task<'_>) -> Sample {
+/// The same with one insert for each group's invoices.
+pub fn merged_groups(task: Task<'_>) -> Sample {
+    task.checked(|| time_groups(task, true))
+}
+
+fn time_groups(Task { backlog, work, .. }: Task<'_>, is_merged: bool) -> Sample {
     let shape = &backlog.shape;
     let connect = || postgres_client(&backlog.site.database.url);
     let (writers, drainer) = (Vec::from_iter((0..shape.partitions).map(|_| connect())), connect());
@@ -32,7 +38,9 @@ fn time_groups(Task { backlog, work, .. }: Task<'_>) -> Sample {
         let own = (1..=shape.events)
             .filter(|sequence| (sequence % shape.keys) as usize % writers.len() == partition);
         Vec::from_iter(
-            Vec::from_iter(own).chunks(GROUP).map(|sequences| Group::new(sequences, shape, work)),
+            Vec::from_iter(own)
+                .chunks(GROUP)
+                .map(|sequences| Group::new(sequences, shape, work, is_merged)),
         )
     }));
     let (writing, stopwatch) = (AtomicUsize::new(writers.len()), Stopwatch::start(&[]));
@@ -62,19 +70,24 @@ struct Group {
 }
 
 impl Group {
-    fn new(sequences: &[u64], shape: &Shape, work: Work) -> Self {
+    fn new(sequences: &[u64], shape: &Shape, work: Work, is_merged: bool) -> Self {
         let column =
             |cell: &dyn Fn(u64) -> String| Vec::from_iter(sequences.iter().copied().map(cell));
         let call = |sequence: u64| match work {
             Work::Count => format!("execute own(1, {});", sequence % 10),
             _ => format!("execute own({}, {sequence}, 5248);", sequence % shape.keys),
         };
+        let merged = || {
+            let customers = column(&|sequence| (sequence % shape.keys).to_string()).join(",");
+            let sequences = column(&|sequence| sequence.to_string()).join(",");
+            format!("execute merged('{{{customers}}}', '{{{sequences}}}')")
+        };
         Self {
             // As long as a UUIDv7, and as well ordered.
             ids: column(&|sequence| format!("{sequence:036x}")),
             keys: column(&|sequence| shape.key(sequence)),
             payloads: column(&|sequence| shape.payload(sequence)),
-            script: column(&call).concat(),
+            script: if is_merged { merged() } else { column(&call).concat() },
         }
     }
 }
@@ -87,7 +100,7 @@ async fn write_groups(
     let (mark, emit) = (client.prepare(MARK).await?, client.prepare(EMIT).await?);
     client
         .batch_execute(&format!(
-            "prepare own as {}",
+            "prepare merged as {MERGED}; prepare own as {}",
             if work == Work::Count { work::COUNT } else { work::INSERT }
         ))
         .await?;

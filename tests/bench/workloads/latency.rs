@@ -37,7 +37,7 @@ pub fn run(options: &Options) -> Bars {
         let events = primers + options.scaled(per_second * seconds);
         let backlog = Backlog::empty(Shape { events, ..options.shape(0) });
         let task = Task::new(&backlog, Work::Insert);
-        let spring = LazyCell::new(|| Spring::start(&backlog.site));
+        let spring = LazyCell::new(|| warm_peers(&backlog, &debezium, options));
         let berth = || {
             let berth = Berth::new(task, options);
             berth.deploy();
@@ -60,7 +60,10 @@ pub fn run(options: &Options) -> Bars {
         };
         let rows = [
             row("berth", || anew(&berth)),
-            tuned(PEER, &SETTINGS[if per_second > 1 { 0 } else { 2 }..], |it| anew(&|| peers(it))),
+            tuned(PEER, &SETTINGS[if per_second > 1 { 0 } else { 2 }..], |it| {
+                LazyCell::force(&spring);
+                anew(&|| peers(it))
+            }),
         ];
         let title = format!("Latency at {per_second}/s");
         let table = Table::measure(&format!("{title}: {} events", events - primers), options, rows);
@@ -72,6 +75,21 @@ pub fn run(options: &Options) -> Bars {
         )
     };
     vec![table(1_000, 10), table(1, 20)]
+}
+
+/// A slow stream alone would take minutes to get the JVMs' code compiled.
+fn warm_peers(backlog: &Backlog, debezium: &Debezium, options: &Options) -> Spring {
+    let (spring, shape) = (Spring::start(&backlog.site), options.shape(300_000));
+    let (for_debezium, for_spring) = SETTINGS[0].split_once("; ").unwrap();
+    let connector = debezium.prepare(backlog);
+    backlog.renew(&backlog.topic);
+    backlog.site.database.execute("truncate invoices");
+    super::relay::insert_rows(&backlog.site, shape);
+    connector.start(for_debezium);
+    let listener = spring.listen(Task::new(backlog, Work::Insert), for_spring);
+    until("the warm-up", || backlog.site.database.count("invoices") as u64 == shape.events);
+    listener.stop();
+    spring
 }
 
 fn measure(backlog: &Backlog, pids: &[u32], primers: u64, per_second: u64) -> Sample {

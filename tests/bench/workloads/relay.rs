@@ -3,6 +3,7 @@
 use std::cell::LazyCell;
 
 use berth_tests::database::{RUNTIME, postgres_client};
+use berth_tests::site::Site;
 
 use super::Bars;
 use crate::Options;
@@ -76,11 +77,14 @@ fn select_and_delete(backlog: &Backlog) -> Sample {
 }
 
 fn fill(backlog: &Backlog) {
+    backlog.renew(&backlog.topic);
+    backlog.site.database.execute("truncate berth_outbox");
+    insert_rows(&backlog.site, backlog.shape);
+}
+
+pub fn insert_rows(site: &Site, shape: Shape) {
     const INSERT: &str = "insert into berth_outbox (type, key, payload) \
         select $1, key, payload from unnest($2::text[], $3::text[]) as orders(key, payload)";
-    let Backlog { site, shape, topic, .. } = backlog;
-    backlog.renew(topic);
-    site.database.execute("truncate berth_outbox");
     let client = postgres_client(&site.database.url);
     for part in Vec::from_iter(1..=shape.events).chunks((2_500_000 / shape.payload_bytes).max(1)) {
         let keys = Vec::from_iter(part.iter().map(|sequence| shape.key(*sequence)));

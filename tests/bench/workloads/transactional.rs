@@ -11,7 +11,7 @@ use crate::contenders::spring::{self, Spring};
 use crate::contenders::sql_only;
 use crate::measure::Figure::Rate;
 use crate::measure::Sample;
-use crate::table::Target::AtLeast;
+use crate::table::Target::{self, AtLeast};
 use crate::table::{Table, row, tuned};
 use crate::task::Task;
 use crate::work::Work;
@@ -36,6 +36,7 @@ fn compare(
 ) -> Bars {
     const PER_RECORD: &str = "Spring, a transaction per record";
     const BATCHED: &str = "Spring, hand-batched";
+    const MERGED: &str = "SQL alone, one insert per group";
     let full = Backlog::fill(options.shape(events));
     // A transaction per record is slow, and steady.
     let tenth = LazyCell::new(|| Backlog::fill(options.shape(events / 10)));
@@ -47,11 +48,13 @@ fn compare(
         tuned(PER_RECORD, spring::PER_RECORD, |it| drain(&per_record, Task::new(&tenth, work), it)),
         tuned(BATCHED, spring::BATCHED, |it| drain(&batched, task, it)),
         row("SQL alone", || sql_only::groups(task)),
+        row(MERGED, || sql_only::merged_groups(task)),
     ];
     let table = Table::measure(&format!("{title}: {}", full.shape), options, rows);
     let bars = [(PER_RECORD, 5.0), (BATCHED, 1.0)].map(|(peer, target)| {
         table.bar(&format!("{title}: {peer}"), ["berth", peer], Rate, AtLeast(target))
     });
     table.compare(["berth", "SQL alone"], Rate, AtLeast(0.6));
+    table.compare(["berth", MERGED], Rate, Target::None);
     bars.into()
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use berth_core::envelope::Envelope;
 use berth_core::failure::Code;
 use berth_core::record::Record;
-use berth_core::routes::{Routes, key_at};
+use berth_core::routes::Routes;
 use serde_json::value::RawValue;
 
 use crate::store::NewRow;
@@ -63,7 +63,7 @@ fn new_row(
     let json = payload.as_deref().map(serde_json::from_str::<&RawValue>).transpose();
     let json = json.map_err(|error| format!("`payload` is not JSON: {error}"))?;
     let key = key
-        .or_else(|| Some(key_at(routes.key_pointer(&event_type)?, json?)?.into_owned()))
+        .or_else(|| routes.key(&event_type, json).map(Into::into))
         .or_else(|| record.key().map(storable));
 
     let mut row = NewRow {

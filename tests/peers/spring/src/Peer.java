@@ -4,6 +4,7 @@ import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
+import java.time.Duration;
 import java.util.Properties;
 import org.apache.kafka.common.TopicPartition;
 import org.springframework.boot.SpringApplication;
@@ -23,7 +24,7 @@ import org.springframework.util.backoff.FixedBackOff;
  */
 @SpringBootApplication
 public class Peer {
-  public static void main(String[] arguments) throws IOException {
+  public static void main(String[] arguments) throws IOException, InterruptedException {
     try (var spring = SpringApplication.run(Peer.class, arguments);
         var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8))) {
       for (String line; (line = input.readLine()) != null; ) {
@@ -34,13 +35,25 @@ public class Peer {
         }
         var listeners = new Listeners(spring, (String) run.remove("work"));
         var container = container(spring, listeners, run);
-        container.start();
+        startBalanced(container);
         System.out.println("started");
         input.readLine();
         container.stop();
         System.out.println(listeners.handled.sum());
       }
     }
+  }
+
+  /** Paused until every consumer has its share, so that no rebalance is timed. */
+  private static void startBalanced(ConcurrentMessageListenerContainer<?, ?> container)
+      throws InterruptedException {
+    container.pause();
+    container.start();
+    while (container.getContainers().stream()
+        .anyMatch(consumer -> consumer.getAssignedPartitions().isEmpty())) {
+      Thread.sleep(10);
+    }
+    container.resume();
   }
 
   /** What is left of {@code run} goes to the Kafka consumer. */
@@ -56,6 +69,7 @@ public class Peer {
     settings.setGroupId((String) run.remove("group"));
     settings.setSyncCommits(!"false".equals(run.remove("syncCommits")));
     settings.setPollTimeout(200);
+    settings.setPollTimeoutWhilePaused(Duration.ofMillis(5));
     settings.setKafkaConsumerProperties(run);
     return container;
   }
