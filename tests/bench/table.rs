@@ -48,7 +48,8 @@ impl<'a> Row<'a> {
         let values = self.samples.iter().map(|sample| sample.get(&figure).copied());
         let mut values: Vec<f64> = values.collect::<Option<_>>()?;
         values.sort_by(f64::total_cmp);
-        Some([values[0], values[values.len() / 2], values[values.len() - 1]])
+        let last = values.len() - 1;
+        Some([values[0], values[last / 2].midpoint(values[last.div_ceil(2)]), values[last]])
     }
 }
 

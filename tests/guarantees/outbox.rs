@@ -300,3 +300,36 @@ fn a_row_of_a_refused_first_batch_is_sent_again() {
     until("an empty outbox", || site.database.count("berth_outbox") == 0);
     assert_eq!(kafka::ends(&site.topic("t")), [2]);
 }
+
+#[test]
+fn a_hot_keys_rows_go_together_and_none_passes_one_that_is_refused() {
+    let site = relaying(Engine::Postgres, "kafka.producer.'batch.num.messages' = 10");
+    let topic = site.topic("t");
+    kafka::create_topic(&topic, 1, &[("max.message.bytes", "20000")]);
+    let large = row("large", "t", "key-0", &json!(noise(30_000)).to_string());
+    site.database.execute(&format!(
+        "{}; {large} {}",
+        numbered_rows(0..1500, 1),
+        numbered_rows(1500..2000, 1)
+    ));
+    let host = site.run();
+    until("the dead row", || stats(&site)["stuck"][0]["code"] == "TOO_LARGE");
+    host.await_line("gap-less");
+    assert_first_copies_in_key_order(&site, 1500);
+    site.berth("outbox discard large").ok();
+    await_drained(&site);
+    assert_first_copies_in_key_order(&site, 2000);
+}
+
+#[test]
+fn a_hot_key_keeps_its_order_across_topics() {
+    let site = relaying(Engine::Postgres, "");
+    site.database.execute(&numbered_rows(0..600, 1));
+    // A type that can be no topic stops the key, wherever the rows after it would go.
+    site.database.execute("update berth_outbox set type = case when payload = '450' then '?' when sequence > 300 then 'u' else 't' end");
+    let _host = site.run();
+    until("the dead row", || stats(&site)["stuck"][0]["code"] == "INVALID_TOPIC");
+    let [first, second] = ["t", "u"].map(|name| kafka::read(&site.topic(name)));
+    assert_eq!((first.len(), second.len()), (300, 150));
+    assert!(first[299].timestamp().to_millis() <= second[0].timestamp().to_millis());
+}

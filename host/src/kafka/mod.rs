@@ -45,7 +45,7 @@ pub enum ClusterKind {
 }
 
 impl Cluster {
-    fn is_in_process(&self) -> bool {
+    pub fn is_in_process(&self) -> bool {
         matches!(self.kind, ClusterKind::InProcess { .. })
     }
 }

@@ -21,6 +21,8 @@ pub enum Role {
     Publisher,
     /// Sends outbox rows.
     Relay,
+    /// The same, and fails for good where it would leave a gap. Its caller sets the time limit.
+    Gapless,
     /// Sends dead letters and replays.
     Copier,
     Consumer,
@@ -143,7 +145,7 @@ fn client_config(settings: &KafkaSettings, role: Role) -> ClientConfig {
     // librdkafka logs at this level only what its `debug` property asks for.
     config.set_log_level(RDKafkaLogLevel::Debug);
     let own: &[Property] = match role {
-        Role::Publisher | Role::Relay | Role::Copier => &settings.producer,
+        Role::Publisher | Role::Relay | Role::Gapless | Role::Copier => &settings.producer,
         Role::Consumer | Role::Replayer => &settings.consumer,
         Role::Admin => &[],
     };
@@ -162,6 +164,10 @@ fn client_config(settings: &KafkaSettings, role: Role) -> ClientConfig {
         config.set("group.protocol", "classic").set("session.timeout.ms", "10000");
         config.set("partition.assignment.strategy", "range");
     }
+    if role == Role::Gapless {
+        // That guarantee does not cover records that time out.
+        config.set("enable.gapless.guarantee", "true").set("message.timeout.ms", "0");
+    }
     let mut default = |name: &str, value: &str| {
         if config.get(name).is_none() {
             config.set(name, value);
@@ -176,7 +182,7 @@ fn client_config(settings: &KafkaSettings, role: Role) -> ClientConfig {
     default("topic.metadata.refresh.interval.ms", "30000");
     default("allow.auto.create.topics", "false");
     match role {
-        Role::Publisher | Role::Relay | Role::Copier => {
+        Role::Publisher | Role::Relay | Role::Gapless | Role::Copier => {
             default("request.required.acks", "all");
             default("enable.idempotence", "true");
             default("partitioner", "murmur2_random");

@@ -1,5 +1,6 @@
 //! Moves one database's outbox rows to Kafka, on whichever host holds its lease.
 
+mod express;
 mod floor;
 mod outgoing;
 mod reader;

@@ -54,4 +54,8 @@ impl Outgoing {
         let (is_retry, lane) = (row.lane.is_some(), row.lane.unwrap_or(own_lane));
         Self { sequence: row.sequence, attempts: row.attempts, is_retry, lane, id: row.id, content }
     }
+
+    pub fn topic(&self) -> Option<&str> {
+        self.content.as_ref().ok().map(|(topic, _)| topic.as_str())
+    }
 }

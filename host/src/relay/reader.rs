@@ -10,7 +10,7 @@ use super::floor::Floor;
 use super::outgoing::Outgoing;
 use crate::store::{Backlog, SqlError, Store};
 
-const MAX_PART_ROWS: usize = 4_000;
+const MAX_PART_ROWS: usize = 2_000;
 const PART_BYTES: usize = 4 << 20;
 
 pub struct Reader {

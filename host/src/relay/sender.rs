@@ -1,4 +1,4 @@
-//! Sends a round's rows in waves, each with one row of every key.
+//! Sends a part's rows in waves, each with one row of every key, unless `express` can take them.
 //!
 //! An idempotent producer still allows gaps, so a key's next row leaves only after the one before
 //! it is acknowledged. That also keeps first copies in order if a frozen owner wakes and goes on.
@@ -12,6 +12,7 @@ use berth_core::retry::Backoff;
 use foldhash::{HashMap, HashSet};
 use tracing::{error, warn};
 
+use super::express::Express;
 use super::outgoing::Outgoing;
 use crate::kafka::{Acknowledgement, Producer, PublishError, TopicSpec};
 use crate::store::Settlement;
@@ -27,6 +28,7 @@ const RETRY: Backoff =
 
 pub struct Sender {
     producer: Arc<Producer>,
+    express: Express,
     /// Those that are known to exist.
     topics: HashSet<String>,
     /// Set aside, and still on their way.
@@ -45,7 +47,12 @@ struct Round {
 
 impl Sender {
     pub fn new(producer: Arc<Producer>) -> Self {
-        Self { producer, topics: HashSet::default(), late: Vec::new() }
+        Self {
+            express: Express::new(producer.cluster.clone()),
+            producer,
+            topics: HashSet::default(),
+            late: Vec::new(),
+        }
     }
 
     pub async fn has_brokers(&self) -> bool {
@@ -56,11 +63,11 @@ impl Sender {
     /// Returns false if it ran out of time, and left rows with no entry in `settlement`.
     pub async fn send(
         &mut self,
-        rows: Vec<Outgoing>,
+        mut rows: Vec<Outgoing>,
         blocked: &HashMap<String, i64>,
         settlement: &mut Settlement,
     ) -> bool {
-        let (mut round, started) = (Round::default(), Instant::now());
+        let mut round = Round::default();
         let answered = Vec::from_iter(self.late.extract_if(.., |(_, sent)| sent.has_arrived()));
         for (row, sent) in answered {
             match self.producer.acknowledged(sent).await {
@@ -68,7 +75,15 @@ impl Sender {
                 Err(error) => round.fail(row, error.code.clone(), &error),
             }
         }
-        let mut waves = waves(rows).into_iter();
+        let is_free = |row: &Outgoing| {
+            !(row.is_retry || blocked.contains_key(&row.lane) || round.stopped.contains(&row.lane))
+                && row.topic().is_some_and(|topic| self.topics.contains(topic))
+        };
+        let sent = HashSet::from_iter(self.express.send(&rows, is_free).await);
+        rows.retain(|row| !sent.contains(&row.sequence));
+        round.settlement.sent.extend(sent);
+
+        let (mut waves, started) = (waves(rows).into_iter(), Instant::now());
         while started.elapsed() < PART_TIME
             && self.late.len() < MAX_LATE
             && let Some(wave) = waves.next()

@@ -188,10 +188,13 @@ impl Store {
             )
         }));
         if statements.is_empty() {
-            Ok(())
-        } else {
-            self.transact::<0>(Access::Write, statements).await.map(drop)
+            return Ok(());
         }
+        if dialect == Dialect::Postgres && held.is_empty() && failed.is_empty() {
+            // If the database loses a delete, the rows are sent again, as after a crash of this host.
+            statements.push(Statement::new("set local synchronous_commit = off", []));
+        }
+        self.transact::<0>(Access::Write, statements).await.map(drop)
     }
 
     /// Gives scheduled rows a new place, at the end of the order.
