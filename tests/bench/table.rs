@@ -35,6 +35,9 @@ impl<'a> Row<'a> {
     fn tune(&self) -> &'a str {
         let Some(first) = self.settings.first() else { return "" };
         (0..WARM_UPS).for_each(|_| drop((self.run)(first)));
+        if let [only] = self.settings {
+            return only;
+        }
         let merit = |settings: &&'a str| {
             let (figure, value) = (self.run)(settings).pop_first().unwrap();
             eprintln!("{}: {value:.1} {} with {settings}", self.name, figure.format().0);

@@ -205,7 +205,7 @@ fn the_first_records_of_new_topics_all_arrive() {
 #[test]
 fn a_refused_first_batch_is_not_taken_for_published() {
     let site = Site::new(crate::BATCHES_OF_ONE);
-    let proxy = Proxy::refusing_one_batch(&site.topic("t"));
+    let proxy = Proxy::refusing_first_batches(&site.topic("t"));
     let line = format!("publish --brokers {}", proxy.address);
     let output = site.berth_with_input(&line, &lines([plain("1"), plain("2")]));
     assert_eq!(kafka::ends(&site.topic("t")), [1]);

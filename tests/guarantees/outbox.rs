@@ -293,7 +293,7 @@ fn a_dead_row_holds_its_key_all_through_a_long_backlog() {
 #[test]
 fn a_row_of_a_refused_first_batch_is_sent_again() {
     let site = Site::new(crate::BATCHES_OF_ONE);
-    let proxy = Proxy::refusing_one_batch(&site.topic("t"));
+    let proxy = Proxy::refusing_first_batches(&site.topic("t"));
     site.create_tables();
     site.database.execute("insert into berth_outbox (type, key) values ('t', 'a'), ('t', 'b')");
     let _host = Host::start(&mut site.command(&format!("run --brokers {}", proxy.address)));
@@ -301,35 +301,47 @@ fn a_row_of_a_refused_first_batch_is_sent_again() {
     assert_eq!(kafka::ends(&site.topic("t")), [2]);
 }
 
-#[test]
-fn a_hot_keys_rows_go_together_and_none_passes_one_that_is_refused() {
+/// One key with 1,500 rows of type `t`, one that is too large for that topic, and 500 of this type.
+fn assert_a_refused_row_stops_its_hot_key(later_type: &str) -> (Site, Host) {
     let site = relaying(Engine::Postgres, "kafka.producer.'batch.num.messages' = 10");
-    let topic = site.topic("t");
-    kafka::create_topic(&topic, 1, &[("max.message.bytes", "20000")]);
+    kafka::create_topic(&site.topic("t"), 1, &[("max.message.bytes", "20000")]);
     let large = row("large", "t", "key-0", &json!(noise(30_000)).to_string());
-    site.database.execute(&format!(
-        "{}; {large} {}",
-        numbered_rows(0..1500, 1),
-        numbered_rows(1500..2000, 1)
-    ));
+    let later = numbered_rows(1500..2000, 1).replace("'t'", &format!("'{later_type}'"));
+    // So that the relay knows that topic.
+    let first = row("first", "u", "other", "0");
+    site.database.execute(&format!("{first} {}; {large} {later}", numbered_rows(0..1500, 1)));
     let host = site.run();
     until("the dead row", || stats(&site)["stuck"][0]["code"] == "TOO_LARGE");
-    host.await_line("gap-less");
     assert_first_copies_in_key_order(&site, 1500);
+    assert_eq!(kafka::ends(&site.topic("u")), [1]);
+    // They were on their way together.
+    host.await_line("gap-less");
     site.berth("outbox discard large").ok();
     await_drained(&site);
+    (site, host)
+}
+
+#[test]
+fn no_row_of_a_hot_key_passes_one_that_is_refused() {
+    let (site, _host) = assert_a_refused_row_stops_its_hot_key("t");
     assert_first_copies_in_key_order(&site, 2000);
 }
 
 #[test]
-fn a_hot_key_keeps_its_order_across_topics() {
-    let site = relaying(Engine::Postgres, "");
-    site.database.execute(&numbered_rows(0..600, 1));
-    // A type that can be no topic stops the key, wherever the rows after it would go.
-    site.database.execute("update berth_outbox set type = case when payload = '450' then '?' when sequence > 300 then 'u' else 't' end");
-    let _host = site.run();
-    until("the dead row", || stats(&site)["stuck"][0]["code"] == "INVALID_TOPIC");
-    let [first, second] = ["t", "u"].map(|name| kafka::read(&site.topic(name)));
-    assert_eq!((first.len(), second.len()), (300, 150));
-    assert!(first[299].timestamp().to_millis() <= second[0].timestamp().to_millis());
+fn no_row_of_a_hot_key_passes_one_that_another_topic_refuses() {
+    let (site, _host) = assert_a_refused_row_stops_its_hot_key("u");
+    assert_eq!(kafka::ends(&site.topic("u")), [501]);
+}
+
+#[test]
+fn a_hot_key_keeps_its_order_when_a_first_batch_is_refused() {
+    let site = relaying(
+        Engine::Postgres,
+        "kafka.producer = { 'batch.num.messages' = 2, 'linger.ms' = 2 }",
+    );
+    let proxy = Proxy::refusing_first_batches(&site.topic("t"));
+    site.database.execute(&numbered_rows(0..300, 1));
+    let _host = Host::start(&mut site.command(&format!("run --brokers {}", proxy.address)));
+    await_drained(&site);
+    assert_first_copies_in_key_order(&site, 300);
 }

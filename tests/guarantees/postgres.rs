@@ -464,6 +464,8 @@ fn inserts_that_could_tell_are_not_merged() {
         "alter table effects add check (rows_before() >= 0)",
         "alter table effects add unique (place), add parent bigint references effects (place)",
         "create table copies (id text); create rule copy as on insert to effects do also insert into copies values (new.id)",
+        "alter table effects add at timestamptz default statement_timestamp()",
+        "create domain counted as bigint default rows_before(); alter table effects add before counted",
         "alter table effects enable row level security",
     ] {
         let site = with_effects("");

@@ -3,9 +3,9 @@
 //! Brokers tell clients their own addresses, so the proxy puts its ports into their answers. That
 //! works for any cluster on loopback, with no listener set up for it.
 
+use std::collections::HashSet;
 use std::io::{Read, Result, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, RwLock, RwLockWriteGuard};
 
 use crate::kafka;
@@ -30,17 +30,24 @@ impl Proxy {
         Self::to_brokers(None)
     }
 
-    /// The topic's next batch is refused, as by a leader that has yet to learn of its partition.
-    pub fn refusing_one_batch(topic: &str) -> Self {
+    /// Each producer's first batch is refused once, as by a leader that has yet to learn of the topic.
+    pub fn refusing_first_batches(topic: &str) -> Self {
         const PRODUCE: [u8; 2] = [0, 0];
-        let (topic, is_done) = (topic.as_bytes().to_vec(), AtomicBool::new(false));
+        const PRODUCER_ID: std::ops::Range<usize> = 43..51;
+        let (topic, producers) = (topic.as_bytes().to_vec(), Mutex::new(HashSet::new()));
         Self::to_brokers(Some(Arc::new(move |frame| {
-            if frame.get(4..6) == Some(&PRODUCE)
-                && let Some(at) = position(frame, &topic)
-                && !is_done.swap(true, Ordering::Relaxed)
-            {
-                // After the name come the number of partitions, and the first one's index.
-                frame[at + topic.len() + 4] = 99;
+            if frame.get(4..6) == Some(&PRODUCE) {
+                // After the name come the number of partitions, an index, a length and the batch.
+                let index_end = position(frame, &topic).unwrap() + topic.len() + 5;
+                let length =
+                    frame[index_end..].iter().take_while(|byte| **byte >= 0x80).count() + 1;
+                if producers
+                    .lock()
+                    .unwrap()
+                    .insert(frame[index_end + length..][PRODUCER_ID].to_vec())
+                {
+                    frame[index_end - 1] = 99;
+                }
             }
         })))
     }

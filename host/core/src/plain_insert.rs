@@ -11,7 +11,9 @@ static STATEMENT: LazyLock<Regex> = LazyLock::new(|| {
     let list = |item: &str| format!(r"\(\s*{item}(?:\s*,\s*{item})*\s*\)");
     // A backslash in a string may be an escape or not, by a setting.
     let atom = r"\$[1-9]\d{0,3}|(?:'[^'\\]*')+|-?\d+(?:\.\d+)?|now\(\)|current_timestamp|true|false|null|default";
-    let (names, row) = (list(name), list(&format!(r"(?:{atom})(?:::{name}(?:\[\])?)?")));
+    // Only built-in ones, because a domain's check can run anything.
+    let types = "text|varchar|bytea|uuid|jsonb?|date|timestamp(?:tz)?|bool(?:ean)?|numeric|float[48]|int[248]?|integer|bigint";
+    let (names, row) = (list(name), list(&format!(r"(?:{atom})(?:::(?:{types})(?:\[\])?)?")));
     let head = format!(r"insert\s+into\s+(?:{name}\.)?({name})(?:\s*{names}\s*|\s+)values\s*");
     let tail = format!(r"\s*on\s+conflict(?:\s*{names}\s*|\s+)do\s+nothing");
     Regex::new(&format!(r"(?i)^\s*({head})({row})((?:{tail})?)\s*;?\s*$")).expect("a valid pattern")
@@ -86,6 +88,7 @@ mod tests {
             "values ($1) -- note",
             "values ('\\', $1)",
             "values ($0)",
+            "values ($1::own_domain)",
             "values (nullable)",
             "select $1",
         ] {

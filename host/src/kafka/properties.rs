@@ -165,8 +165,9 @@ fn client_config(settings: &KafkaSettings, role: Role) -> ClientConfig {
         config.set("partition.assignment.strategy", "range");
     }
     if role == Role::Gapless {
-        // That guarantee does not cover records that time out.
+        // That guarantee does not cover records that time out, or run out of retries.
         config.set("enable.gapless.guarantee", "true").set("message.timeout.ms", "0");
+        config.set("message.send.max.retries", i32::MAX.to_string());
     }
     let mut default = |name: &str, value: &str| {
         if config.get(name).is_none() {
@@ -242,6 +243,15 @@ mod tests {
         let native = client_config(&settings, Role::Copier).create_native_config().unwrap();
         assert_eq!(native.get("linger.ms").unwrap(), "9");
         assert_eq!(native.get("compression.codec").unwrap(), "zstd");
+    }
+
+    #[test]
+    fn no_setting_lets_the_gapless_client_give_up_on_a_record() {
+        let settings = settings("[kafka.producer]\nretries = 3\nenable.gapless.guarantee = false");
+        let native = client_config(&settings, Role::Gapless).create_native_config().unwrap();
+        let values = ["retries", "message.timeout.ms", "enable.gapless.guarantee"]
+            .map(|name| native.get(name).unwrap());
+        assert_eq!(values, ["2147483647", "0", "true"]);
     }
 
     #[test]

@@ -13,11 +13,11 @@ use foldhash::{HashMap, HashSet};
 use tracing::debug;
 
 use super::outgoing::Outgoing;
-use crate::kafka::{Cluster, Producer, Role, TopicSpec};
+use crate::kafka::{Acknowledgement, Cluster, Producer, Role, TopicSpec};
 
 /// With fewer rows of each key, waves are as quick.
 const MIN_RUN: usize = 8;
-const PATIENCE: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(1);
 const REST: Duration = Duration::from_secs(10);
 
 pub struct Express {
@@ -32,7 +32,7 @@ impl Express {
         Self { cluster, line: None, rests_until: Instant::now() }
     }
 
-    /// Sends each lane's leading rows, as far as they are `free` and have one topic. Returns the
+    /// Sends each hot lane's leading rows, as far as they are free and have one topic. Returns the
     /// sequences of those that were acknowledged. Others may have landed too, but none past a gap.
     pub async fn send(
         &mut self,
@@ -43,55 +43,65 @@ impl Express {
         if Instant::now() < self.rests_until || self.cluster.is_in_process() {
             return sent;
         }
-        let Some(steps) = steps(rows, is_free) else { return sent };
-        let result = tokio::time::timeout(PATIENCE, self.send_steps(steps, &mut sent)).await;
-        if let Err(error) = result.context("no answer").flatten() {
-            debug!(error = format!("{error:#}"), "hot keys go one row at a time for a while");
-            self.rests_until = Instant::now() + REST;
-            let line = self.line.take();
-            tokio::task::spawn_blocking(move || drop(line));
+        let runs = long_runs(rows, is_free);
+        let firsts = Vec::from_iter(runs.iter().map(|run| run[0]));
+        let others = Vec::from_iter(runs.iter().flat_map(|run| &run[1..]).copied());
+        for step in [firsts, others].iter().filter(|step| !step.is_empty()) {
+            if let Err(error) = self.send_step(step, &mut sent).await {
+                debug!(error = format!("{error:#}"), "hot keys go one row at a time for a while");
+                self.rests_until = Instant::now() + REST;
+                let line = self.line.take();
+                tokio::task::spawn_blocking(move || drop(line));
+                break;
+            }
         }
         sent
     }
 
-    async fn send_steps(&mut self, steps: [Vec<&Outgoing>; 2], sent: &mut Vec<i64>) -> Result<()> {
+    async fn send_step(&mut self, rows: &[&Outgoing], sent: &mut Vec<i64>) -> Result<()> {
         let (producer, topics) = match &mut self.line {
             Some(line) => line,
             none => none
                 .insert((Producer::open(self.cluster.clone(), Role::Gapless)?, HashSet::default())),
         };
-        for step in steps {
-            let mut on_their_way = Vec::with_capacity(step.len());
-            for row in step {
+        let mut on_their_way: Vec<Acknowledgement> = Vec::with_capacity(rows.len());
+        let exchange = async {
+            for row in rows {
                 let (topic, record) = row.content.as_ref().ok().context("a dead row")?;
                 if !topics.contains(topic) {
                     producer.ensure_topic(&TopicSpec::events(topic)).await?;
                     topics.insert(topic.clone());
                 }
-                on_their_way.push((row.sequence, producer.send(topic, record).await?));
+                on_their_way.push(producer.send(topic, record).await?);
             }
-            for (sequence, acknowledgement) in on_their_way {
-                producer.acknowledged(acknowledgement).await?;
-                sent.push(sequence);
+            for acknowledgement in &mut on_their_way {
+                acknowledgement.arrival().await;
+            }
+            Ok(())
+        };
+        let mut result =
+            tokio::time::timeout(PATIENCE, exchange).await.context("no answer").flatten();
+        for (row, mut acknowledgement) in rows.iter().zip(on_their_way) {
+            if acknowledgement.has_arrived() {
+                let answer = producer.acknowledged(acknowledgement).await;
+                result = result.and(answer.map(|()| sent.push(row.sequence)).map_err(Into::into));
             }
         }
-        Ok(())
+        result
     }
 }
 
-/// Each lane's first row, and then the rest of its run. None if no run is long.
-fn steps(rows: &[Outgoing], is_free: impl Fn(&Outgoing) -> bool) -> Option<[Vec<&Outgoing>; 2]> {
-    // Per lane: its run's topic, or none once the run has ended, and its length.
-    let mut runs: HashMap<&str, (Option<&str>, usize)> = HashMap::default();
-    let mut steps = [Vec::new(), Vec::new()];
-    for row in rows {
-        let own = row.topic().filter(|_| is_free(row));
-        let (topic, length) = runs.entry(&row.lane).or_insert((own, 0));
-        *topic = topic.filter(|topic| own == Some(topic));
-        if topic.is_some() {
-            steps[usize::from(*length > 0)].push(row);
-            *length += 1;
-        }
+fn long_runs(rows: &[Outgoing], is_free: impl Fn(&Outgoing) -> bool) -> Vec<Vec<&Outgoing>> {
+    let mut counts: HashMap<&str, usize> = HashMap::default();
+    rows.iter().for_each(|row| *counts.entry(&row.lane).or_default() += 1);
+    let mut lanes: HashMap<&str, Vec<&Outgoing>> = HashMap::default();
+    for row in rows.iter().filter(|row| counts[&*row.lane] >= MIN_RUN) {
+        lanes.entry(&row.lane).or_default().push(row);
     }
-    runs.values().any(|(_, length)| *length >= MIN_RUN).then_some(steps)
+    let leading = |mut lane: Vec<_>| {
+        let is_in_run = |row: &&&Outgoing| is_free(row) && row.topic() == Outgoing::topic(lane[0]);
+        lane.truncate(lane.iter().take_while(is_in_run).count());
+        lane
+    };
+    lanes.into_values().map(leading).filter(|run| run.len() >= MIN_RUN).collect()
 }

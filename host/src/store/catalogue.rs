@@ -31,18 +31,20 @@ const SQLITE_STATEFUL_NAMES: &str = "
     with deferring as (select name from sqlite_schema where type = 'table' and sql like '%initially%deferred%')
     select name from deferring union select parent.\"table\" from deferring, pragma_foreign_key_list(deferring.name) as parent
     union select tbl_name from sqlite_schema where type = 'trigger' and sql like '%berth_outbox%'";
-/// Tables where only built-in code runs for a new row, and no row depends on another of the same
-/// table. A name counts only if that holds in every schema.
+/// Tables where only built-in code runs for a new row, and no row depends on its statement or
+/// on another row of the table. A name counts only if that holds in every schema.
 const POSTGRES_PLAIN_TABLES: &str = "
     with with_code(oid) as (
         select tgrelid from pg_trigger where not tgisinternal
         union select conrelid from pg_constraint where conrelid = confrelid
+        union select attrelid from pg_attribute join pg_type on pg_type.oid = atttypid where typtype = 'd'
+        union select adrelid from pg_attrdef where pg_get_expr(adbin, adrelid) ~ 'statement_timestamp|current_query|_to_xml'
         union select coalesce(adrelid, conrelid) from pg_depend
             left join pg_attrdef on classid = 'pg_attrdef'::regclass and pg_attrdef.oid = objid
             left join pg_constraint on classid = 'pg_constraint'::regclass and pg_constraint.oid = objid
             where refclassid = 'pg_proc'::regclass and refobjid >= 16384
     ) select relname from pg_class left join with_code using (oid) where oid >= 16384 and relkind in ('r', 'p', 'v', 'f', 'm')
-    group by relname having bool_and(relkind = 'r' and not relhasrules and not relrowsecurity and with_code.oid is null)";
+    group by relname having bool_and(relkind = 'r' and not (relispartition or relhasrules or relrowsecurity) and with_code.oid is null)";
 
 #[derive(Default)]
 pub(super) struct Catalogue {

@@ -75,7 +75,8 @@ pub struct Transaction {
     call: Call,
     /// Each text is judged once, and kept once.
     texts: HashMap<Arc<str>, Effect>,
-    merger: Merger,
+    /// Settled at the start: after a slow call, the lesson of the last failure may be over.
+    merger: Option<Merger>,
     has_emits: bool,
     is_stateful: bool,
     took_turns: bool,
@@ -95,7 +96,7 @@ impl Transaction {
             unsent_bytes: 0,
             call: Call::default(),
             texts: HashMap::new(),
-            merger: Merger::default(),
+            merger: context.may_merge().then(Merger::default),
             has_emits: false,
             is_stateful: false,
             took_turns: false,
@@ -296,8 +297,10 @@ impl Transaction {
         let mut own = if self.turn.is_none() { self.opening() } else { Vec::new() };
         own.extend(self.context.mark_statements(&std::mem::take(&mut self.marks)));
         let mut queued = std::mem::take(&mut self.statements);
-        if self.is_shared && self.context.may_merge() {
-            queued = self.merger.merge(queued, &self.context.catalogue());
+        if self.is_shared
+            && let Some(merger) = &mut self.merger
+        {
+            queued = merger.merge(queued, &self.context.catalogue());
         }
         let berths = |statement: Statement| {
             (

@@ -14,16 +14,16 @@ use crate::task::{Task, records_in, verify_orders};
 use crate::work::Work;
 
 pub const STATELESS: &[&str] = &[
-    "listener=stateless concurrency=2 max.poll.records=500 syncCommits=false",
-    "listener=stateless concurrency=2 max.poll.records=5000 receive.buffer.bytes=-1",
-    "listener=stateless concurrency=3 max.poll.records=5000 receive.buffer.bytes=-1",
-    "listener=stateless concurrency=6 max.poll.records=5000 receive.buffer.bytes=-1",
+    "listener=stateless concurrency=2 max.poll.records=500",
+    "listener=stateless concurrency=2 max.poll.records=5000",
+    "listener=stateless concurrency=3 max.poll.records=2000",
+    "listener=stateless concurrency=6 max.poll.records=5000",
 ];
 pub const PER_RECORD: &[&str] =
     &["listener=per-record concurrency=3", "listener=per-record concurrency=6"];
 pub const BATCHED: &[&str] = &[
     "listener=batched concurrency=2 max.poll.records=2000",
-    "listener=batched concurrency=3 max.poll.records=2000",
+    "listener=batched concurrency=3 max.poll.records=5000",
     "listener=batched concurrency=6 max.poll.records=500",
     "listener=batched concurrency=6 max.poll.records=2000",
 ];
@@ -43,8 +43,12 @@ pub struct Listener<'a> {
 
 impl Spring {
     pub fn start(site: &Site) -> Self {
+        Self::with_heap(site, "1g")
+    }
+
+    pub fn with_heap(site: &Site, heap: &str) -> Self {
         let (host, port, login) = database::server();
-        let mut java = Jvm::command("SPRING", "512m", "peer.Peer");
+        let mut java = Jvm::command("SPRING", heap, "peer.Peer");
         java.args([
             format!("--spring.kafka.bootstrap-servers={}", kafka::brokers()),
             format!(

@@ -21,10 +21,10 @@ use crate::work::{EVENT_TYPE, Work};
 const PEER: &str = "Debezium and Spring";
 /// Debezium's settings, then Spring's.
 const SETTINGS: &[&str] = &[
-    "poll.interval.ms=5 producer.override.linger.ms=0; listener=batched concurrency=2 syncCommits=false",
-    "poll.interval.ms=1 producer.override.linger.ms=0; listener=per-record concurrency=6 syncCommits=false",
-    "poll.interval.ms=1 producer.override.linger.ms=0; listener=batched concurrency=1 syncCommits=false",
-    "poll.interval.ms=1 producer.override.linger.ms=0; listener=batched concurrency=2 syncCommits=false",
+    "poll.interval.ms=5 producer.override.linger.ms=0; listener=batched concurrency=2",
+    "poll.interval.ms=1 producer.override.linger.ms=0; listener=per-record concurrency=6",
+    "poll.interval.ms=1 producer.override.linger.ms=0; listener=batched concurrency=1",
+    "poll.interval.ms=1 producer.override.linger.ms=0; listener=batched concurrency=2",
 ];
 /// The application's connections.
 const WRITERS: u64 = 4;

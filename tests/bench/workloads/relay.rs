@@ -21,7 +21,7 @@ pub fn run(options: &Options) -> Bars {
     const LIMIT: &str = "select and delete alone";
     const TEN_KEYS: &str = "berth, ten keys";
     let backlog = Backlog::empty(options.shape(500_000));
-    let few_keys = LazyCell::new(|| Backlog::empty(Shape { keys: 10, ..options.shape(100_000) }));
+    let few_keys = LazyCell::new(|| Backlog::empty(Shape { keys: 10, ..backlog.shape }));
     let worker = LazyCell::new(Debezium::start);
     let rows = [
         row("berth", || berth(&backlog, options)),
@@ -38,7 +38,7 @@ pub fn run(options: &Options) -> Bars {
     let table = Table::measure(&format!("Relay: {}", backlog.shape), options, rows);
     let bar = table.bar("Relay: Debezium", ["berth", "Debezium"], Rate, Target::AtLeast(2.0));
     table.compare(["berth", LIMIT], Rate, Target::AtLeast(0.5));
-    table.compare([TEN_KEYS, "Debezium"], Rate, Target::None);
+    table.compare([TEN_KEYS, "berth"], Rate, Target::None);
     vec![bar]
 }
 

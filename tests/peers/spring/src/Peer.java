@@ -67,7 +67,8 @@ public class Peer {
     container.setCommonErrorHandler(deadLetters(spring, (String) run.remove("dead")));
     var settings = container.getContainerProperties();
     settings.setGroupId((String) run.remove("group"));
-    settings.setSyncCommits(!"false".equals(run.remove("syncCommits")));
+    // berth's handlers do not wait for a commit either.
+    settings.setSyncCommits(false);
     settings.setPollTimeout(200);
     settings.setPollTimeoutWhilePaused(Duration.ofMillis(5));
     settings.setKafkaConsumerProperties(run);
