@@ -3,6 +3,7 @@
 
 use std::fs::{File, TryLockError};
 use std::io::Write;
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -91,7 +92,12 @@ pub fn cluster(settings: &Settings, brokers: Option<Brokers>, in_process: bool) 
     Ok(Cluster { brokers, settings: settings.kafka.clone(), topics: settings.topics.clone(), kind })
 }
 
-pub fn producer(source: &Source, settings: &Settings, role: Role) -> Result<Producer> {
+/// It lasts as long as the process: closing it would add a tenth of a second to the command.
+pub fn producer(
+    source: &Source,
+    settings: &Settings,
+    role: Role,
+) -> Result<ManuallyDrop<Producer>> {
     let dev = read_dev_notice(source)
         .and_then(|notice| Some((notice.brokers.parse::<Brokers>().ok()?, notice.in_process)))
         .filter(|(dev, _)| source.brokers.as_ref().is_none_or(|given| given == dev));
@@ -102,5 +108,5 @@ pub fn producer(source: &Source, settings: &Settings, role: Role) -> Result<Prod
         }
         None => cluster(settings, settings.kafka.brokers.clone(), false)?,
     };
-    Producer::open(Arc::new(cluster), role)
+    Producer::open(Arc::new(cluster), role).map(ManuallyDrop::new)
 }

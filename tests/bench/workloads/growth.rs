@@ -23,8 +23,9 @@ pub fn run(options: &Options) -> Bars {
         let backlog = LazyCell::new(move || Backlog::empty(options.shape(rows)));
         row(name, move || relay::berth(&backlog, options))
     };
-    let with_inbox = |name, marks| {
-        let backlog = LazyCell::new(move || with_marks(base, options.scaled(marks)));
+    let with_inbox = |name, marks, random_ids| {
+        let backlog =
+            LazyCell::new(move || with_marks(Shape { random_ids, ..base }, options.scaled(marks)));
         row(name, move || Berth::new(Task::new(&backlog, Work::Insert), options).drain())
     };
     let many_keys = Shape { keys: 1_000_000, ..options.shape(1_000_000) };
@@ -37,7 +38,14 @@ pub fn run(options: &Options) -> Bars {
             insert("10,000 keys, by key", base, BY_KEY),
             insert("a million keys, by key", many_keys, BY_KEY),
         ],
-        [with_inbox("a million marks", 1_000_000), with_inbox("10 million marks", 10_000_000)],
+        [
+            with_inbox("a million marks", 1_000_000, false),
+            with_inbox("10 million marks", 10_000_000, false),
+        ],
+        [
+            with_inbox("a million marks, random ids", 1_000_000, true),
+            with_inbox("10 million marks, random ids", 10_000_000, true),
+        ],
         [relayed("500,000 outbox rows", 500_000), relayed("5 million outbox rows", 5_000_000)],
     ];
     let names = pairs.each_ref().map(|[less, more]| [more.name.clone(), less.name.clone()]);
@@ -100,9 +108,8 @@ fn with_bytes(mut sample: Sample, payload_bytes: usize) -> Sample {
     sample
 }
 
-/// Old and new ids are all random, which is the worst for an index.
 fn with_marks(shape: Shape, marks: u64) -> Backlog {
-    let backlog = Backlog::fill(Shape { random_ids: true, ..shape });
+    let backlog = Backlog::fill(shape);
     backlog.site.database.execute(&format!(
         "alter table berth_inbox drop constraint berth_inbox_mark; \
          insert into berth_inbox select gen_random_uuid(), '{EARLIER}', 'handler' from generate_series(1, {marks}); \
