@@ -12,7 +12,7 @@ const PLOT_WIDTH: f64 = 400.0;
 const ROW_HEIGHT: usize = 26;
 const TOP: usize = 56;
 /// Ratios add up on a scale of doublings, and one large lead does not flatten the others.
-const TICKS: [f64; 8] = [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0];
+const TICKS: [f64; 7] = [0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0];
 
 pub fn draw(bars: &[Bar]) -> String {
     let (lowest, highest) = (TICKS[0], TICKS[TICKS.len() - 1]);

@@ -70,6 +70,9 @@ impl<'a> Task<'a> {
             Work::Insert | Work::ReadAndInsert => {
                 measure::drain(pids, applied, || number("select max(place) from invoices"))
             }
+            Work::Call => {
+                measure::drain(pids, applied, || site.database.count("berth_inbox") as u64)
+            }
             Work::InsertAndEmit => measure::drain(pids, applied, || records_in(emitted_topic)),
         }
     }
@@ -103,6 +106,7 @@ impl<'a> Task<'a> {
         let numbers = |query: &str| database.column(query).remove(0);
         match self.work {
             Work::Stateless | Work::Reject => return,
+            Work::Call => {}
             Work::Count | Work::CountOrFail => {
                 assert_eq!(numbers("select sum(total) from counters"), applied.to_string());
             }

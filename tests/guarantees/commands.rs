@@ -61,7 +61,6 @@ fn check_passes_offline_and_points_out_slips() {
         "separate topics",
         "stray.wasm does not run",
         "has no folder; did you mean",
-        "`http` has no effect",
     ] {
         assert!(report.contains(slip), "{slip} in {report}");
     }

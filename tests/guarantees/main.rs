@@ -15,6 +15,7 @@ macro_rules! on_both_databases {
 mod commands;
 mod dead_letters;
 mod delivery;
+mod http;
 mod lifecycle;
 mod migrations;
 mod order;

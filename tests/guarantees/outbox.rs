@@ -168,11 +168,15 @@ fn a_broker_outage_makes_no_row_dead(engine: Engine) {
             proxy.address
         ),
     );
-    site.database.execute(&numbered_rows(0..10_000, 5));
+    site.database.execute(&numbered_rows(0..1_000, 5));
     let host = site.run();
-    until("some rows", || kafka::ends(&site.topic("t")).iter().sum::<i64>() > 100);
-    proxy.cut();
+    await_drained(&site);
+    // So that rows are on their way when the connections go.
+    let stall = proxy.stall();
+    site.database.execute(&numbered_rows(1_000..10_000, 5));
     until("failed rows", || stats(&site)["failed"] != 0);
+    proxy.cut();
+    drop(stall);
     host.await_line("Kafka does not answer");
     site.database.execute(&numbered_rows(10_000..11_000, 5));
     assert_eq!(stats(&site)["dead"], 0);

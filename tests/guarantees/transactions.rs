@@ -362,3 +362,17 @@ fn kills_and_duplicates_leave_each_effect_once(engine: Engine) {
     }
     assert_eq!((ids.len(), kafka::ends(&site.dead_topic("a", "t"))), (count, vec![0; 6]));
 }
+
+#[test]
+fn repeats_deep_in_a_backlog_have_no_effect_and_do_not_fail() {
+    for act in ["", "retry"] {
+        let site = with_effects(Engine::Postgres, "defaults.retry.delay = '1h'");
+        let events = |numbers, act| {
+            numbered(numbers, move |_| json!({"steps": [effect()], "act": act, "is_quiet": true}))
+        };
+        site.publish(events(0..2000, "").chain(events(5..6, act)).chain(events(2000..2500, "")));
+        let _host = site.run();
+        site.await_committed("a", "t");
+        assert_eq!(effects(&site), Vec::from_iter((0..2500).map(|number| number.to_string())));
+    }
+}

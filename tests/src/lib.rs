@@ -5,6 +5,7 @@ pub mod host;
 pub mod kafka;
 pub mod proxy;
 pub mod site;
+pub mod web;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};

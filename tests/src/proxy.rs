@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 use std::io::{Read, Result, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, RwLock, RwLockWriteGuard};
 
 use crate::kafka;
@@ -19,6 +20,7 @@ pub struct Proxy {
     pub address: String,
     connections: Connections,
     gate: Arc<RwLock<()>>,
+    refused: Arc<AtomicUsize>,
 }
 
 impl Proxy {
@@ -83,16 +85,20 @@ impl Proxy {
             address: nodes[0].1.local_addr().unwrap().to_string(),
             connections: Arc::new(Mutex::new(Some(vec![]))),
             gate: Arc::default(),
+            refused: Arc::default(),
         };
         for (broker, listener) in nodes {
             let (connections, edits, gate) =
                 (proxy.connections.clone(), edits.clone(), proxy.gate.clone());
+            let refused = proxy.refused.clone();
             std::thread::spawn(move || {
                 for client in listener.incoming().flatten() {
                     if let Some(open) = connections.lock().unwrap().as_mut() {
                         open.extend(
                             connect(client, &broker, edits.clone(), &gate).into_iter().flatten(),
                         );
+                    } else {
+                        refused.fetch_add(1, Ordering::Relaxed);
                     }
                 }
             });
@@ -109,6 +115,11 @@ impl Proxy {
     /// Nothing passes, and nothing is closed, until this is dropped.
     pub fn stall(&self) -> RwLockWriteGuard<'_, ()> {
         self.gate.write().unwrap()
+    }
+
+    /// How many connections were tried while it was cut.
+    pub fn refused(&self) -> usize {
+        self.refused.load(Ordering::Relaxed)
     }
 
     pub fn mend(&self) {

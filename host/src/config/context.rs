@@ -8,8 +8,8 @@ use berth_core::scheduler::{Ordering, Policy, WindowPolicy};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::DatabaseUrl;
 use super::values::{self, Scalar};
+use super::{DatabaseUrl, Origin};
 
 /// Enough to make the hand-over between threads cheap per record.
 const STATELESS_JOB_RECORDS: usize = 1024;
@@ -37,7 +37,7 @@ pub struct ContextSettings {
     pub batch: u32,
     pub sql: bool,
     pub(super) database: Option<DatabaseUrl>,
-    pub(super) http: Vec<String>,
+    pub http: Vec<Origin>,
 }
 
 impl Default for ContextSettings {
@@ -56,7 +56,7 @@ impl Default for ContextSettings {
             reveal_errors: false,
             config: BTreeMap::new(),
             inbox: true,
-            batch: 256,
+            batch: 1024,
             sql: false,
             database: None,
             http: Vec::new(),
@@ -72,6 +72,11 @@ impl ContextSettings {
     /// Whether nearly every event writes to the database.
     pub fn is_transactional(&self) -> bool {
         self.inbox || self.sql
+    }
+
+    /// Whether a call can have effects that no transaction undoes.
+    pub fn reaches_outside(&self) -> bool {
+        !self.http.is_empty()
     }
 
     pub fn starts_at_latest(&self) -> bool {

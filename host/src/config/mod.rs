@@ -5,6 +5,7 @@ mod database;
 mod document;
 mod hints;
 mod kafka;
+mod origin;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -26,6 +27,7 @@ pub use database::{DatabaseSettings, DatabaseUrl, PostgresUrl, TlsMode};
 use document::Document;
 pub use hints::{did_you_mean, explain_serde};
 pub use kafka::{Brokers, KafkaSettings, Property, TopicSettings};
+pub use origin::Origin;
 
 const DEFAULT_FILE: &str = "berth.toml";
 
@@ -197,10 +199,6 @@ impl Settings {
             distinct.extend((!distinct.contains(&url)).then_some(url));
         }
         distinct
-    }
-
-    pub fn grants_http(&self) -> bool {
-        self.all_contexts().any(|context| !context.http.is_empty())
     }
 
     fn all_contexts(&self) -> impl Iterator<Item = &ContextSettings> {

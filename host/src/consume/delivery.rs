@@ -15,8 +15,11 @@ use super::progress::HandlerProgress;
 use super::turn::{Reading, Turn};
 use crate::kafka::Producer;
 use crate::plugins::Plan;
-use crate::store::{ContextStore, Fault, FaultCause, Marks, SqlError, Transaction};
+use crate::store::{ContextStore, Fault, FaultCause, Mark, Marks, SqlError, Transaction};
 use crate::wasm::{Call, Lease};
+
+/// Only a backlog fills a job this far.
+const BACKLOG_RECORDS: usize = 128;
 
 pub enum Verdict {
     Handled,
@@ -48,7 +51,10 @@ pub struct Courier<'a> {
     leases: Vec<Lease<'a>>,
     /// With the guest during a call, and gone with it if the call is abandoned.
     transaction: Option<Box<Transaction>>,
-    marks: Marks,
+    /// None if they were not read.
+    marks: Option<Marks>,
+    /// Of calls that reached outside and wrote nothing. The job must write them before it settles their records.
+    pub unwritten_marks: Vec<Mark>,
     /// Of the latest turn, by index into `leases`. Kept here, so that success allocates nothing.
     calls: Vec<(usize, Called)>,
 }
@@ -68,16 +74,24 @@ impl<'a> Courier<'a> {
             failures,
             leases,
             transaction: None,
-            marks: Marks::default(),
+            marks: None,
+            unwritten_marks: Vec::new(),
             calls: Vec::new(),
         }
     }
 
+    /// Not in a backlog that has shown no repeats, where that would be a tenth of the database's
+    /// work. The first repeat there is called in vain, and its mark rolls its transaction back.
     pub async fn read_marks(&mut self, turns: &VecDeque<Turn<'a>>) -> Result<(), SqlError> {
-        if self.plan.context.settings.inbox {
+        let settings = &self.plan.context.settings;
+        let is_spared = turns.len() >= BACKLOG_RECORDS
+            && !(settings.reaches_outside() || self.store.meets_repeats())
+            && self.store.may_share()
+            && !turns.iter().any(Turn::is_troubled);
+        if settings.inbox && !is_spared {
             let ids = Vec::from_iter(turns.iter().filter_map(|turn| Some(&*turn.envelope()?.id)));
             if !ids.is_empty() {
-                self.marks = self.store.read_marks(&ids).await?;
+                self.marks = Some(self.store.read_marks(&ids).await?);
             }
         }
         Ok(())
@@ -126,14 +140,18 @@ impl<'a> Courier<'a> {
                 }
                 Some(_) => continue,
             };
-            let called = if self.marks.contains(&handler.name, &envelope.id) {
+            let called = if self
+                .marks
+                .as_ref()
+                .is_some_and(|marks| marks.contains(&handler.name, &envelope.id))
+            {
                 Called::Duplicate
             } else {
                 self.call(index, attempts, turn, envelope, place).await?
             };
-            if self.plan.context.settings.inbox && matches!(called, Called::Succeeded) {
+            if let (Some(marks), Called::Succeeded) = (&mut self.marks, &called) {
                 // For a second copy further on in this job. A rollback ends the job.
-                self.marks.insert(&handler.name, &envelope.id);
+                marks.insert(&handler.name, &envelope.id);
             }
             self.calls.push((index, called));
         }
@@ -168,6 +186,11 @@ impl<'a> Courier<'a> {
             "called"
         );
 
+        // A mark does not wait through another handler's call, which may be slow.
+        let gathers_mark = context.settings.reaches_outside()
+            && !self.leases[index + 1..]
+                .iter()
+                .any(|later| later.handler.wants(&envelope.event_type));
         let transaction = self.transaction();
         let mut fault = transaction.take_fault();
         if place.is_some() {
@@ -182,6 +205,8 @@ impl<'a> Courier<'a> {
         }
         if fault.is_some() || result.is_err() {
             Box::pin(transaction.roll_back()).await;
+        } else if gathers_mark && let Some(marks) = transaction.take_lone_marks() {
+            self.unwritten_marks.extend(marks);
         } else if !transaction.is_empty() {
             fault = Box::pin(transaction.commit()).await.err();
         }
@@ -215,10 +240,21 @@ impl<'a> Courier<'a> {
             Reading::Missing(handler) => failures.hold(received, progress, handler),
             Reading::Poison(cause) => failures.poison(received, progress, cause).await,
             Reading::Event(envelope) => {
+                // A repeat that was called in vain must not pay for failing.
+                let marks = match self.marks.is_none() && self.plan.context.settings.inbox {
+                    true => self.store.read_marks(&[&envelope.id]).await,
+                    false => Ok(Marks::default()),
+                };
                 for (index, called) in self.calls.drain(..) {
-                    failures
-                        .note(self.leases[index].handler, called, envelope, received, progress)
-                        .await;
+                    let handler = self.leases[index].handler;
+                    let called = match (&marks, called) {
+                        (Ok(marks), _) if marks.contains(&handler.name, &envelope.id) => {
+                            Called::Duplicate
+                        }
+                        (Err(_), Called::Failed(attempts, _)) => Called::Raced(attempts),
+                        (_, called) => called,
+                    };
+                    failures.note(handler, called, envelope, received, progress).await;
                 }
                 failures.conclude(envelope, received, progress).await
             }

@@ -27,7 +27,7 @@ const TIME_SLICE: Duration = Duration::from_millis(10);
 const TRANSACTIONAL_TIME_SLICE: Duration = Duration::from_millis(50);
 /// Past the slice, how long one call may keep its neighbours' work from committing.
 const NEIGHBOURS_PATIENCE: Duration = Duration::from_millis(500);
-const OUTAGE_PAUSE: Duration = Duration::from_millis(500);
+pub(super) const OUTAGE_PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) struct Runner {
     pub plan: Arc<Plan>,
@@ -37,11 +37,11 @@ pub(super) struct Runner {
     pub events: mpsc::Sender<Event>,
 }
 
-struct Run<'a> {
-    runner: &'a Runner,
-    courier: Courier<'a>,
-    ledger: Ledger<'a>,
-    waiting: VecDeque<Turn<'a>>,
+pub(super) struct Run<'a> {
+    pub runner: &'a Runner,
+    pub courier: Courier<'a>,
+    pub ledger: Ledger<'a>,
+    pub waiting: VecDeque<Turn<'a>>,
     /// The records of the open transaction, with the verdicts that hold if it commits.
     group: Vec<(Turn<'a>, Verdict)>,
 }
@@ -85,6 +85,9 @@ impl Runner {
         match run.courier.read_marks(&run.waiting).await {
             Err(error) => self.sit_out(&error).await,
             Ok(()) if self.assignment.drain.is_cancelled() => {}
+            Ok(()) if self.plan.context.settings.reaches_outside() => {
+                Box::pin(run.deliver_apart()).await
+            }
             Ok(()) => {
                 if let Err(fault) = run.deliver_all().await {
                     run.recover(fault).await;
@@ -171,7 +174,7 @@ impl<'a> Run<'a> {
     }
 
     /// Nothing may run behind a record that has not settled: in its lane, or after a halt at all.
-    fn close_turn(&mut self, turn: Turn<'a>, verdict: Verdict) {
+    pub(super) fn close_turn(&mut self, turn: Turn<'a>, verdict: Verdict) {
         let (ticket, halts) = (turn.ticket, matches!(verdict, Verdict::Halt));
         if !self.ledger.add(turn, verdict) {
             let is_behind = |later: &mut Turn<'_>| halts || later.ticket.same_lane(&ticket);

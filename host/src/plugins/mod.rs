@@ -57,10 +57,7 @@ impl Listing {
         let homeless = homeless.map(|name| {
             format!("[contexts.{name}] has no folder{}", did_you_mean(name, &self.contexts))
         });
-        let inert = settings
-            .grants_http()
-            .then(|| "`http` has no effect: this version of berth has no outgoing HTTP".to_owned());
-        strays.chain(homeless).chain(inert).collect()
+        strays.chain(homeless).collect()
     }
 }
 

@@ -11,7 +11,7 @@ use tracing::debug;
 use super::catalogue::Catalogue;
 use super::{Connection, SqlError, Store};
 
-/// How long a lesson holds before sharing, merging or running side by side is tried again.
+/// How long a lesson holds before the quicker way is tried again.
 const LESSON: Duration = Duration::from_secs(30);
 
 pub struct ContextStore {
@@ -27,6 +27,7 @@ pub struct ContextStore {
 struct Lessons {
     conflict_at: Option<Instant>,
     stateful_at: Option<Instant>,
+    repeat_at: Option<Instant>,
     merge_failed_at: Option<Instant>,
     catalogue: Arc<Catalogue>,
 }
@@ -78,6 +79,15 @@ impl ContextStore {
 
     pub(super) fn catalogue(&self) -> Arc<Catalogue> {
         self.lessons.lock().catalogue.clone()
+    }
+
+    /// Whether an event has come again lately.
+    pub fn meets_repeats(&self) -> bool {
+        is_recent(self.lessons.lock().repeat_at, LESSON)
+    }
+
+    pub(super) fn note_repeat(&self) {
+        self.lessons.lock().repeat_at = Some(Instant::now());
     }
 
     pub(super) fn may_merge(&self) -> bool {

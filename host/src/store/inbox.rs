@@ -1,7 +1,7 @@
 //! Which handler has applied which event.
 //!
-//! Marks are read for a whole job before its handlers run, and written with a handler's first
-//! statement. If another host wrote one meanwhile, the insert fails and the job starts over.
+//! A mark is written with its handler's first statement. If it is there already, the insert fails
+//! and the job starts over. So reading a job's marks first only saves that: see `Courier::read_marks`.
 
 use std::time::Duration;
 
@@ -11,6 +11,9 @@ use super::statement::Statement;
 use super::{Access, ContextStore, SqlError, Store, indexable};
 
 const PRUNE_STEP: i64 = 2_000;
+
+/// A handler, and an event's id.
+pub type Mark = (String, String);
 
 /// Per handler, the events that it has applied.
 #[derive(Default)]
@@ -51,16 +54,32 @@ impl ContextStore {
             .store
             .transact_on(&mut self.turn().await?.connection, Access::Read, vec![read])
             .await?;
+        if !rows.values.is_empty() {
+            self.note_repeat();
+        }
         let mut marks = Marks::default();
         rows.texts().for_each(|[handler, id]| marks.insert_stored(&handler, id));
         Ok(marks)
     }
 
-    /// One statement for each handler among these pairs of handler and event id.
-    pub(super) fn mark_statements(&self, marks: &[(String, String)]) -> Vec<Statement> {
+    /// For calls that wrote nothing else, so that a mark which is there already does no harm.
+    pub async fn write_marks(&self, marks: &[Mark]) -> Result<(), SqlError> {
+        if !marks.is_empty() {
+            // Without a `where`, SQLite takes the `on` for a join's.
+            let statements = self.mark_statements(marks, "where true on conflict do nothing");
+            self.store
+                .transact_on::<0>(&mut self.turn().await?.connection, Access::Write, statements)
+                .await?;
+            self.note_commit();
+        }
+        Ok(())
+    }
+
+    /// One insert for each handler, with this ending.
+    pub(super) fn mark_statements(&self, marks: &[Mark], ending: &str) -> Vec<Statement> {
         let dialect = self.store.dialect;
         let sql = format!(
-            "insert into berth_inbox (event_id, context, handler) select value, $2, $3 from {}",
+            "insert into berth_inbox (event_id, context, handler) select value, $2, $3 from {} {ending}",
             dialect.each("$1")
         );
         let handlers =

@@ -32,7 +32,7 @@ use catalogue::Catalogue;
 pub use context::ContextStore;
 pub use dialect::Dialect;
 pub use emit::NewRow;
-pub use inbox::Marks;
+pub use inbox::{Mark, Marks};
 pub use lease::Lease;
 pub use migrations::{Migration, MigrationError};
 pub use outbox::{Backlog, OutboxRow, Settlement};

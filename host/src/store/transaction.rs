@@ -3,23 +3,27 @@
 //! Nothing is sent until a handler asks for rows, or the commit. So most transactions are one
 //! round trip, hold no locks while handlers run, and can drop a failed call with no rollback.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_core::sql_guard::{Effect, classify};
+use berth_core::sql_guard::{Effect, classify, words};
+use foldhash::HashMap;
 
 use super::context::Turn;
 use super::dialect::Timeouts;
 use super::merge::{Merger, Owner};
 use super::statement::Statement;
-use super::{Access, ContextStore, Dialect, ErrorClass, NewRow, Origin, Rows, SqlError, Value};
+use super::{
+    Access, ContextStore, Dialect, ErrorClass, Mark, NewRow, Origin, Rows, SqlError, Value,
+};
 
 /// Statements and emitted events of one call, and their bytes.
 const MAX_CALL_STATEMENTS: usize = 100_000;
 const MAX_CALL_BYTES: usize = 64 << 20;
 /// A shared transaction takes no more events once this much waits to be sent.
 const FULL_BYTES: usize = 1 << 20;
+/// Nor after this many calls, if it updates rows: each update steps over those before it of the same row.
+const FULL_UPDATING_CALLS: usize = 256;
 /// Neighbours wait on a shared transaction, so it gives up early, and the culprit runs alone.
 const SHARED: Timeouts = Timeouts {
     statement: Duration::from_secs(2),
@@ -67,8 +71,7 @@ pub struct Transaction {
     context: Arc<ContextStore>,
     call_timeout: Duration,
     turn: Option<Turn>,
-    /// Handler and event id.
-    marks: Vec<(String, String)>,
+    marks: Vec<Mark>,
     statements: Vec<(Owner, Statement)>,
     emits: Vec<NewRow>,
     unsent_bytes: usize,
@@ -77,6 +80,8 @@ pub struct Transaction {
     texts: HashMap<Arc<str>, Effect>,
     /// Settled at the start: after a slow call, the lesson of the last failure may be over.
     merger: Option<Merger>,
+    calls: usize,
+    has_updates: bool,
     has_emits: bool,
     is_stateful: bool,
     took_turns: bool,
@@ -95,8 +100,10 @@ impl Transaction {
             emits: Vec::new(),
             unsent_bytes: 0,
             call: Call::default(),
-            texts: HashMap::new(),
+            texts: HashMap::default(),
             merger: context.may_merge().then(Merger::default),
+            calls: 0,
+            has_updates: false,
             has_emits: false,
             is_stateful: false,
             took_turns: false,
@@ -112,7 +119,7 @@ impl Transaction {
     }
 
     pub fn is_full(&self) -> bool {
-        self.unsent_bytes >= FULL_BYTES
+        self.unsent_bytes >= FULL_BYTES || (self.has_updates && self.calls >= FULL_UPDATING_CALLS)
     }
 
     pub fn take_fault(&mut self) -> Option<Fault> {
@@ -123,6 +130,7 @@ impl Transaction {
     pub fn begin_call(&mut self, event: usize, mark: Option<(&str, &str)>) {
         let unsent_from = Some([self.marks.len(), self.statements.len(), self.emits.len()]);
         self.call = Call { event, unsent_from, ..Call::default() };
+        self.calls += 1;
         self.marks.extend(mark.map(|(handler, id)| (handler.to_owned(), id.to_owned())));
     }
 
@@ -141,6 +149,25 @@ impl Transaction {
 
     pub async fn query(&mut self, sql: &str, params: Vec<Value>) -> Result<Rows, Refusal> {
         self.queue(sql, params, true)?;
+        Ok(self.send_during_call().await?.pop().unwrap_or_default())
+    }
+
+    /// Runs the handler's queued statements. With none, it takes no connection.
+    pub async fn flush(&mut self) -> Result<(), Refusal> {
+        match &self.fault {
+            Some(fault) => Err(refusal_for(fault)),
+            None if self.statements.is_empty() => Ok(()),
+            None => self.send_during_call().await.map(drop),
+        }
+    }
+
+    /// The marks, if they are all that it has. It is then empty.
+    pub fn take_lone_marks(&mut self) -> Option<Vec<Mark>> {
+        let is_all = self.turn.is_none() && self.statements.is_empty() && self.emits.is_empty();
+        is_all.then(|| std::mem::take(&mut self.marks))
+    }
+
+    async fn send_during_call(&mut self) -> Result<Vec<Rows>, Refusal> {
         // This stands if the call's time runs out meanwhile, which may be the database's doing.
         let unanswered = SqlError {
             origin: Origin::Unanswered,
@@ -150,10 +177,7 @@ impl Transaction {
             Some(Fault { event: Some(self.call.event), cause: FaultCause::Sql(unanswered) });
         let answer = self.send(Vec::new()).await;
         self.fault = None;
-        match answer {
-            Ok(mut rows) => Ok(rows.pop().unwrap_or_default()),
-            Err(fault) => Err(self.fail(fault)),
-        }
+        answer.map_err(|fault| self.fail(fault))
     }
 
     pub fn emit(&mut self, row: NewRow) -> Result<(), Refusal> {
@@ -207,13 +231,16 @@ impl Transaction {
     }
 
     fn queue(&mut self, sql: &str, params: Vec<Value>, wants_rows: bool) -> Result<(), Refusal> {
-        let (sql, effect) = match self.texts.get_key_value(sql) {
+        let known = self.texts.get_key_value(sql);
+        let is_new = known.is_none();
+        let (sql, effect) = match known {
             Some((sql, effect)) => (sql.clone(), *effect),
             None => {
                 let (sql, effect) = (
                     Arc::<str>::from(sql),
                     classify(sql, &self.context.catalogue().stateful_names),
                 );
+                self.has_updates |= words(&sql).any(|word| word.eq_ignore_ascii_case("update"));
                 self.call.bytes += sql.len();
                 self.unsent_bytes += sql.len();
                 (sql, effect)
@@ -235,7 +262,9 @@ impl Transaction {
             }
             Effect::Stateful | Effect::Plain => {}
         }
-        self.texts.entry(statement.sql.clone()).or_insert(effect);
+        if is_new {
+            self.texts.insert(statement.sql.clone(), effect);
+        }
         self.statements.push((Owner::Event(self.call.event), statement));
         Ok(())
     }
@@ -295,7 +324,7 @@ impl Transaction {
     async fn send(&mut self, closing: Vec<Statement>) -> Result<Vec<Rows>, Fault> {
         (self.call.unsent_from, self.unsent_bytes) = (None, 0);
         let mut own = if self.turn.is_none() { self.opening() } else { Vec::new() };
-        own.extend(self.context.mark_statements(&std::mem::take(&mut self.marks)));
+        own.extend(self.context.mark_statements(&std::mem::take(&mut self.marks), ""));
         let mut queued = std::mem::take(&mut self.statements);
         if self.is_shared
             && let Some(merger) = &mut self.merger
@@ -337,6 +366,9 @@ impl Transaction {
             error.origin = Origin::OwnTable;
         }
         let is_marked = error.state == "23505" && error.origin == Origin::OwnTable;
+        if is_marked {
+            self.context.note_repeat();
+        }
         let must_take_turns =
             error.class() == ErrorClass::Conflict && self.is_shared && !self.took_turns;
         if must_take_turns {

@@ -6,7 +6,9 @@ use berth_core::failure::Failure;
 use berth_core::record::{Received, TopicPartition};
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtxView, WasiHttpView};
 
+use super::capabilities::http::Http;
 use super::limits::MemoryBudget;
 use super::output::Capture;
 use crate::config::Identity;
@@ -28,6 +30,8 @@ pub struct Guest {
     pub memory: MemoryBudget,
     pub stdout: Capture,
     pub stderr: Capture,
+    /// Before `resources`, so that it is dropped first.
+    pub http: Http,
     wasi: WasiCtx,
     resources: ResourceTable,
 }
@@ -42,6 +46,7 @@ impl Guest {
         resources.set_max_capacity(MAX_RESOURCES);
         Self {
             memory: MemoryBudget { limit_bytes: context.settings.memory_bytes, used_bytes: 0 },
+            http: Http::new(context.clone()),
             context,
             handler: handler.to_owned(),
             partition: None,
@@ -59,5 +64,12 @@ impl Guest {
 impl WasiView for Guest {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView { ctx: &mut self.wasi, table: &mut self.resources }
+    }
+}
+
+impl WasiHttpView for Guest {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        let Http { settings, sender } = &mut self.http;
+        WasiHttpCtxView { ctx: settings, hooks: sender, table: &mut self.resources }
     }
 }

@@ -168,7 +168,7 @@ impl Lease<'_> {
                 text,
             );
         }
-        if returned.is_ok() && !instance.is_worn() {
+        if returned.is_ok() && guest.http.end_call() && !instance.is_worn() {
             self.instance = Some(instance);
         }
         failure.map_or(Ok(()), Err)

@@ -10,7 +10,7 @@ use wasmtime::{Cache, CacheConfig, Config, Engine};
 
 use super::clock::Clock;
 use super::guest::Guest;
-use super::{Handler, bindings, contract};
+use super::{Handler, bindings, capabilities, contract};
 use crate::config::Identity;
 
 /// Each uses every core. More at once would only take more memory.
@@ -36,6 +36,7 @@ impl Runtime {
 
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        capabilities::http::add_to_linker(&mut linker)?;
         bindings::Handler::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
         Ok(Self {
             linker: Arc::new(linker),

@@ -43,6 +43,7 @@ impl<'a> Berth<'a> {
         let own = match work {
             Work::Stateless | Work::Reject => "inbox = false",
             Work::CountOrFail => "sql = true, retry.max_attempts = 1",
+            Work::Call => "sql = false",
             _ => "sql = true",
         };
         let mut settings = format!("topics.partitions = {}\n", self.task.backlog.shape.partitions);

@@ -16,15 +16,15 @@ use crate::work::Work::{Count, CountOrFail};
 pub fn run(options: &Options) -> Bars {
     const FAILING: [&str; 2] = ["berth, 1% failing", "Spring, 1% failing"];
     let full = Backlog::fill(options.shape(150_000));
-    let fifth = LazyCell::new(|| Backlog::fill(options.shape(30_000)));
-    let spring = LazyCell::new(|| Spring::start(&fifth.site));
+    let small = LazyCell::new(|| Backlog::fill(options.shape(15_000)));
+    let spring = LazyCell::new(|| Spring::start(&small.site));
     let berth = |work| Berth::new(Task::new(&full, work), options).drain();
     let rows = [
         row("berth", || berth(Count)),
-        tuned("Spring", PER_RECORD, |it| spring.drain(Task::new(&fifth, Count), it)),
+        tuned("Spring", PER_RECORD, |it| spring.drain(Task::new(&small, Count), it)),
         row("SQL alone", || sql_only::groups(Task::new(&full, Count))),
         row(FAILING[0], || berth(CountOrFail)),
-        tuned(FAILING[1], PER_RECORD, |it| spring.drain(Task::new(&fifth, CountOrFail), it)),
+        tuned(FAILING[1], PER_RECORD, |it| spring.drain(Task::new(&small, CountOrFail), it)),
     ];
     let table = Table::measure(&format!("Hot rows: {}", full.shape), options, rows);
     let bar = |title: &str, rows| {

@@ -60,7 +60,7 @@ pub fn run(options: &Options) -> Bars {
         };
         let rows = [
             row("berth", || anew(&berth)),
-            tuned(PEER, &SETTINGS[if per_second > 1 { 0 } else { 2 }..], |it| {
+            tuned(PEER, &SETTINGS[if per_second > 1 { 0 } else { 3 }..], |it| {
                 LazyCell::force(&spring);
                 anew(&|| peers(it))
             }),
@@ -74,7 +74,7 @@ pub fn run(options: &Options) -> Bars {
             Target::AtMost(0.5),
         )
     };
-    vec![table(1_000, 10), table(1, 20)]
+    vec![table(1_000, 6), table(1, 15)]
 }
 
 /// A slow stream alone would take minutes to get the JVMs' code compiled.

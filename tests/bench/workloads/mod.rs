@@ -6,6 +6,7 @@ mod hot_rows;
 mod latency;
 mod relay;
 mod reload;
+mod slow_dependency;
 mod stateless;
 mod transactional;
 mod wide;
@@ -19,6 +20,7 @@ pub enum Workload {
     Emit,
     HotRows,
     Stateless,
+    SlowDependency,
     Relay,
     Latency,
     Reload,
@@ -35,6 +37,7 @@ impl Workload {
             Self::Emit => transactional::insert_and_emit(options),
             Self::HotRows => hot_rows::run(options),
             Self::Stateless => stateless::run(options),
+            Self::SlowDependency => slow_dependency::run(options),
             Self::Relay => relay::run(options),
             Self::Latency => latency::run(options),
             Self::Reload => reload::run(options),

@@ -20,7 +20,7 @@ const LONGEST_GAP: &str = "select coalesce(1000 * extract(epoch from max(gap)), 
     (select distinct pg_xact_commit_timestamp(xmin) as time from invoices) as commits) as gaps";
 
 pub fn run(options: &Options) -> Bars {
-    let backlog = Backlog::fill(options.shape(800_000));
+    let backlog = Backlog::fill(options.shape(600_000));
     let berth = Berth::new(Task::new(&backlog, Work::Insert), options);
     let rows = [row(NAMES[0], || drain(berth, true)), row(NAMES[1], || drain(berth, false))];
     let table = Table::measure(&format!("Reload: {}", backlog.shape), options, rows);

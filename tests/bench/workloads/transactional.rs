@@ -22,7 +22,7 @@ pub fn insert(options: &Options) -> Bars {
 
 pub fn insert_and_emit(options: &Options) -> Bars {
     let debezium = LazyCell::new(Debezium::start);
-    compare("With one emit", Work::InsertAndEmit, 300_000, options, |spring, task, settings| {
+    compare("With one emit", Work::InsertAndEmit, 200_000, options, |spring, task, settings| {
         spring.drain_and_relay(task, settings, &debezium)
     })
 }
@@ -39,13 +39,13 @@ fn compare(
     const MERGED: &str = "SQL alone, one insert per group";
     let full = Backlog::fill(options.shape(events));
     // A transaction per record is slow, and steady.
-    let tenth = LazyCell::new(|| Backlog::fill(options.shape(events / 10)));
-    let per_record = LazyCell::new(|| Spring::start(&tenth.site));
+    let small = LazyCell::new(|| Backlog::fill(options.shape(events / 20)));
+    let per_record = LazyCell::new(|| Spring::start(&small.site));
     let batched = LazyCell::new(|| Spring::start(&full.site));
     let task = Task::new(&full, work);
     let rows = [
         row("berth", || Berth::new(task, options).drain()),
-        tuned(PER_RECORD, spring::PER_RECORD, |it| drain(&per_record, Task::new(&tenth, work), it)),
+        tuned(PER_RECORD, spring::PER_RECORD, |it| drain(&per_record, Task::new(&small, work), it)),
         tuned(BATCHED, spring::BATCHED, |it| drain(&batched, task, it)),
         row("SQL alone", || sql_only::groups(task)),
         row(MERGED, || sql_only::merged_groups(task)),

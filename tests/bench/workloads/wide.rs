@@ -25,7 +25,7 @@ pub fn run(options: &Options) -> Bars {
             Berth { contexts, ..Berth::new(task, options) }.drain()
         })
     };
-    let small = LazyCell::new(|| Backlog::fill(options.shape(30_000)));
+    let small = LazyCell::new(|| Backlog::fill(options.shape(15_000)));
     let spring = LazyCell::new(|| Spring::start(&small.site));
     let rows = [
         insert("1 partition", Shape { partitions: 1, ..base }),

@@ -2,6 +2,7 @@
 
 mod config;
 mod delivery;
+pub mod http;
 mod outbox;
 mod sql;
 

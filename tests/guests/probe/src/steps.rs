@@ -1,4 +1,4 @@
-//! A script's SQL and emits. Errors are swallowed and printed: the host must fail the event anyway.
+//! A script's SQL, emits and requests. Errors are swallowed and printed: the host must fail the event anyway.
 
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -22,6 +22,15 @@ pub enum Step {
         attributes: Vec<(String, String)>,
         delay_ms: Option<u64>,
     },
+    Fetch {
+        url: String,
+        #[serde(default)]
+        body: String,
+        first_byte_ms: Option<u64>,
+        /// Neither waited for nor dropped.
+        #[serde(default)]
+        is_left: bool,
+    },
     Repeat(u32, Box<Step>),
 }
 
@@ -40,9 +49,24 @@ impl Step {
                 let draft = Draft { event_type: r#type.clone(), version: 1, payload: payload.clone().into(), key: key.clone(), attributes: attributes.clone() };
                 delay_ms.map_or_else(|| outbox::emit(&draft), |delay_ms| outbox::schedule(&draft, delay_ms)).map(Json::from)
             }
+            Self::Fetch { url, body, first_byte_ms, is_left } => Ok(request(url, body, *first_byte_ms, *is_left)),
             Self::Repeat(times, step) => Ok((0..*times).fold(Json::Null, |_, _| step.take(event, source))),
         };
         result.unwrap_or_else(|failure| json!({"error": failure.code}))
+    }
+}
+
+fn request(url: &str, body: &str, first_byte_ms: Option<u64>, is_left: bool) -> Json {
+    let response = fetch::start(url, body.as_bytes(), first_byte_ms);
+    if is_left {
+        std::mem::forget(response);
+        return Json::Null;
+    }
+    match response.and_then(fetch::finish) {
+        Ok((status, body)) => {
+            json!({"status": status, "length": body.len(), "body": String::from_utf8_lossy(&body[..body.len().min(100)])})
+        }
+        Err(error) => json!({"error": format!("{error:?}")}),
     }
 }
 

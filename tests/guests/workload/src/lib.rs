@@ -17,9 +17,11 @@ const READ: &str = "select sequence from invoices where customer = $1 order by p
 
 static WORK: LazyLock<Work> = LazyLock::new(|| {
     let name = config::get("work").unwrap_or_default();
-    let all = [Stateless, Reject, Insert, InsertAndEmit, ReadAndInsert, Count, CountOrFail];
+    let all = [Stateless, Reject, Insert, InsertAndEmit, ReadAndInsert, Count, CountOrFail, Call];
     all.into_iter().find(|work| work.name() == name).expect("a known `work`")
 });
+
+static URL: LazyLock<String> = LazyLock::new(|| config::get("url").unwrap_or_default());
 
 thread_local! {
     static CHECKER: RefCell<work::Checker> = RefCell::default();
@@ -69,6 +71,12 @@ impl Guest for Workload {
                     _ => insert(),
                 }
             }
+            Call => match fetch::start(&format!("{}{sequence}", *URL), &[], None)
+                .and_then(fetch::finish)
+            {
+                Ok((200, _)) => Ok(()),
+                _ => Err(reject("NO_ANSWER")),
+            },
             Count => count(1),
             CountOrFail => count(i64::from(!work::fails(sequence))),
         }

@@ -19,6 +19,7 @@ pub enum Work {
     ReadAndInsert,
     Count,
     CountOrFail,
+    Call,
 }
 
 impl Work {
@@ -32,6 +33,7 @@ impl Work {
             Self::ReadAndInsert => "read-and-insert",
             Self::Count => "count",
             Self::CountOrFail => "count-or-fail",
+            Self::Call => "call",
         }
     }
 }
@@ -75,10 +77,14 @@ pub struct Checker(Vec<u64>);
 
 impl Checker {
     pub fn check(&mut self, order: &Order) -> Result<(), &'static str> {
-        if self.0.len() <= order.customer {
-            self.0.resize(order.customer + 1, 0);
+        self.check_next(order.customer, order.sequence)
+    }
+
+    pub fn check_next(&mut self, customer: usize, sequence: u64) -> Result<(), &'static str> {
+        if self.0.len() <= customer {
+            self.0.resize(customer + 1, 0);
         }
-        let last = std::mem::replace(&mut self.0[order.customer], order.sequence);
-        if order.sequence > last { Ok(()) } else { Err("OUT_OF_ORDER") }
+        let last = std::mem::replace(&mut self.0[customer], sequence);
+        if sequence > last { Ok(()) } else { Err("OUT_OF_ORDER") }
     }
 }

@@ -1,5 +1,10 @@
 package peer;
 
+import java.io.IOException;
+import java.net.URI;
+import java.net.http.HttpClient;
+import java.net.http.HttpRequest;
+import java.net.http.HttpResponse;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.HashSet;
@@ -40,8 +45,12 @@ final class Listeners {
   private final JdbcTemplate jdbc;
   private final TransactionTemplate transactions;
   private final String work;
+  private final String url;
+  private final HttpClient web =
+      HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
 
-  Listeners(ApplicationContext spring, String work) {
+  Listeners(ApplicationContext spring, String work, String url) {
+    this.url = url;
     this.events = spring.getBean(JsonMapper.class).readerFor(Event.class);
     this.orders = spring.getBean(JsonMapper.class).readerFor(Event.Order.class);
     this.jdbc = spring.getBean(JdbcTemplate.class);
@@ -102,7 +111,12 @@ final class Listeners {
           List<Object[]> emits = new ArrayList<>();
           for (int index = 0; index < batch.size(); index++) {
             Event event = batch.get(index);
-            if (fresh.remove(event.id())) {
+            if (!fresh.remove(event.id())) {
+              continue;
+            }
+            if (work.equals("call")) {
+              call(event);
+            } else {
               invoices.add(invoice(event));
               if (work.equals("insert-and-emit")) {
                 emits.add(emitted(records.get(index), event));
@@ -113,6 +127,19 @@ final class Listeners {
           jdbc.batchUpdate(EMIT, emits);
         });
     handled.add(batch.size());
+  }
+
+  private void call(Event event) {
+    var request =
+        HttpRequest.newBuilder(URI.create(url + event.payload().sequence()))
+            .POST(HttpRequest.BodyPublishers.noBody());
+    try {
+      if (web.send(request.build(), HttpResponse.BodyHandlers.discarding()).statusCode() != 200) {
+        throw new IllegalStateException("a bad answer");
+      }
+    } catch (IOException | InterruptedException error) {
+      throw new IllegalStateException(error);
+    }
   }
 
   /** Debezium's router sends the payload alone, with the id as a header. */

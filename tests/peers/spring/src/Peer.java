@@ -33,7 +33,8 @@ public class Peer {
           String[] parts = pair.split("=", 2);
           run.setProperty(parts[0], parts[1]);
         }
-        var listeners = new Listeners(spring, (String) run.remove("work"));
+        var listeners =
+            new Listeners(spring, (String) run.remove("work"), (String) run.remove("url"));
         var container = container(spring, listeners, run);
         startBalanced(container);
         System.out.println("started");
