@@ -2,15 +2,18 @@
 
 mod admin;
 mod app;
+mod cases;
 mod cli;
 mod config;
 mod consume;
 mod dead_letters;
+mod event_lines;
 mod kafka;
 mod plugins;
 mod relay;
 mod store;
 mod telemetry;
+mod toolchains;
 mod wasm;
 
 use std::io::Write;

@@ -1,10 +1,14 @@
 //! Logs, on standard error.
 
+use std::fmt::{self, Debug};
 use std::io::IsTerminal;
 
+use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::field::{RecordFields, VisitOutput};
 use tracing_subscriber::filter::Targets;
-use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::FormatFields;
+use tracing_subscriber::fmt::format::{DefaultVisitor, Writer};
 use tracing_subscriber::prelude::*;
 
 /// A panic is a bug in berth. Nothing unsettled is committed, so the safe way out is to stop at once.
@@ -20,11 +24,12 @@ pub enum Style {
 
 pub fn init(level: LevelFilter, style: Style) {
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let clock: fn(&mut Writer<'_>) -> std::fmt::Result = match style {
+    let clock: fn(&mut Writer<'_>) -> fmt::Result = match style {
         Style::Service => |out| write!(out, "{:.3}", jiff::Timestamp::now()),
         Style::Readable => |out| write!(out, "{}", jiff::Timestamp::now().strftime("%T%.3f")),
     };
     let lines = tracing_subscriber::fmt::layer()
+        .fmt_fields(Fields(style))
         .with_writer(std::io::stderr)
         .with_ansi(colour)
         .with_target(false)
@@ -43,4 +48,47 @@ pub fn init(level: LevelFilter, style: Style) {
         tracing::error!(cause, place, "berth has a bug and stops; no event is lost");
         std::process::exit(PANIC_EXIT_CODE);
     }));
+}
+
+/// For a person, text of several lines, such as a stack trace, goes below its log line.
+struct Fields(Style);
+
+struct FieldWriter<'a> {
+    inline: DefaultVisitor<'a>,
+    below: Option<String>,
+}
+
+impl<'w> FormatFields<'w> for Fields {
+    fn format_fields<R: RecordFields>(&self, mut out: Writer<'w>, fields: R) -> fmt::Result {
+        let below = matches!(self.0, Style::Readable).then(String::new);
+        let mut writer = FieldWriter { inline: DefaultVisitor::new(out.by_ref(), true), below };
+        fields.record(&mut writer);
+        let FieldWriter { inline, below } = writer;
+        inline.finish()?;
+        out.write_str(&below.unwrap_or_default())
+    }
+}
+
+impl Visit for FieldWriter<'_> {
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        self.inline.record_debug(field, value);
+    }
+
+    fn record_str(&mut self, field: &Field, text: &str) {
+        match &mut self.below {
+            Some(below) if matches!(field.name(), "error" | "stderr") && text.contains('\n') => {
+                *below += &format!("\n{}", quote(field.name(), text));
+            }
+            _ => self.inline.record_str(field, text),
+        }
+    }
+}
+
+/// Text as an indented block, in which nothing can pass for a line of berth's or steer the terminal.
+pub fn quote(label: &str, text: &str) -> String {
+    let line = |line: &str| {
+        let line = line.replace('\t', "    ").replace(char::is_control, "\u{fffd}");
+        format!("    {label} | {line}")
+    };
+    Vec::from_iter(text.trim_end().lines().map(line)).join("\n")
 }

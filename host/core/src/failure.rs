@@ -16,6 +16,7 @@ impl Code {
     pub const INVALID_CODE: Self = Self::own("INVALID_CODE");
     pub const STATEMENT_REFUSED: Self = Self::own("STATEMENT_REFUSED");
     pub const LIMIT_EXCEEDED: Self = Self::own("LIMIT_EXCEEDED");
+    pub const HTTP_FAILED: Self = Self::own("HTTP_FAILED");
     pub const INVALID_EVENT: Self = Self::own("INVALID_EVENT");
     pub const INVALID_JSON: Self = Self::own("INVALID_JSON");
     pub const INVALID_TOPIC: Self = Self::own("INVALID_TOPIC");

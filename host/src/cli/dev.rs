@@ -10,8 +10,16 @@ use super::{connect, run};
 use crate::app::{self, LiveSettings};
 use crate::config::Source;
 use crate::kafka::DevBroker;
+use crate::toolchains;
 
-pub async fn execute(source: Source) -> Result<()> {
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Run the .wasm files as they are, and do not rebuild a handler when its source changes
+    #[arg(long)]
+    no_build: bool,
+}
+
+pub async fn execute(source: Source, arguments: Arguments) -> Result<()> {
     let source =
         if source.database.is_some() { source } else { connect::with_dev_database(&source) };
     let source = Source { reveal_errors: true, ..source };
@@ -54,5 +62,8 @@ pub async fn execute(source: Source) -> Result<()> {
         }
         bound => bound?,
     };
+    if !arguments.no_build {
+        toolchains::keep_built(&settings.current.plugins)?;
+    }
     app::run(settings, cluster, admin).await
 }

@@ -1,16 +1,18 @@
 //! The command line: one file per command.
 
+mod build;
 mod check;
 mod connect;
 mod dead;
 mod dev;
-mod event_lines;
 mod interrupt;
+mod new;
 mod outbox;
 mod output;
 mod publish;
 mod retire;
 mod run;
+mod test;
 mod topology;
 
 use std::path::PathBuf;
@@ -40,7 +42,13 @@ enum Command {
     /// Run the host against real brokers and a database
     Run,
     /// Run the host on an in-process broker and a throw-away database, with full error messages
-    Dev,
+    Dev(dev::Arguments),
+    /// Write a working handler, with cases to test it
+    New(new::Arguments),
+    /// Compile handlers, and put each .wasm into its context
+    Build(build::Arguments),
+    /// Build handlers, and run them on their cases with no broker
+    Test(test::Arguments),
     /// Validate the settings and the components, offline
     Check(check::Arguments),
     /// Show topics, groups and who consumes what
@@ -100,7 +108,10 @@ impl CommandLine {
         };
         match self.command {
             Command::Run => run::execute(source).await,
-            Command::Dev => dev::execute(source).await,
+            Command::Dev(arguments) => dev::execute(source, arguments).await,
+            Command::New(arguments) => new::execute(source, arguments),
+            Command::Build(arguments) => build::execute(source, arguments),
+            Command::Test(arguments) => test::execute(source, arguments).await,
             Command::Check(arguments) => check::execute(&source, arguments).await,
             Command::Topology(arguments) => topology::execute(&source, arguments).await,
             Command::Publish(arguments) => publish::execute(&source, arguments).await,

@@ -11,9 +11,9 @@ use serde::Serialize;
 use tracing::warn;
 
 use super::connect;
-use super::event_lines::EventLines;
 use super::output::{self, Format, plural};
 use crate::config::Source;
+use crate::event_lines::EventLines;
 use crate::kafka::{Acknowledgement, Producer, Role, TopicSpec};
 
 const MAX_UNACKNOWLEDGED: usize = 20_000;

@@ -31,7 +31,7 @@ pub struct ContextSettings {
     #[serde(rename = "memory", deserialize_with = "values::memory")]
     pub memory_bytes: usize,
     pub reveal_errors: bool,
-    config: BTreeMap<String, Scalar>,
+    pub config: BTreeMap<String, Scalar>,
     pub inbox: bool,
     #[serde(deserialize_with = "values::count::<_, 10_000>")]
     pub batch: u32,

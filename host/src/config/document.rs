@@ -19,10 +19,13 @@ pub struct Document<'a> {
 }
 
 impl<'a> Document<'a> {
-    pub fn parse(path: &'a Path, text: &'a str) -> Result<Self> {
+    pub fn parse(path: &'a Path, text: &'a str, skips_unset: bool) -> Result<Self> {
         let mut document = Self { path, text, root: Spanned::new(0..0, DeTable::new()) };
         let mut root = DeTable::parse(text).map_err(|error| document.explain(&error))?;
         let table = root.get_mut();
+        if skips_unset {
+            drop_unset(table);
+        }
         table.iter_mut().try_for_each(|(_, value)| document.expand(value))?;
 
         if let Some(kafka) = subtable(table, "kafka") {
@@ -75,6 +78,23 @@ impl<'a> Document<'a> {
         }
         Ok(())
     }
+}
+
+fn drop_unset(table: &mut DeTable<'_>) {
+    fn stays(value: &mut DeValue<'_>) -> bool {
+        match value {
+            DeValue::String(text) => return expand(text).is_ok(),
+            DeValue::Array(items) => {
+                let all = items.iter().cloned();
+                *items = all.filter_map(|mut item| stays(item.get_mut()).then_some(item)).collect();
+            }
+            DeValue::Table(table) => drop_unset(table),
+            _ => {}
+        }
+        true
+    }
+    let all = std::mem::take(table).into_iter();
+    table.extend(all.filter_map(|(key, mut value)| stays(value.get_mut()).then_some((key, value))));
 }
 
 /// Replaces `${NAME}` with the variable, and `$${` with `${`. A lone `$` stays, as passwords have them.

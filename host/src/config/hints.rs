@@ -25,7 +25,7 @@ pub fn explain_serde(message: &str) -> String {
         format!("expected {expected}{}", nearest())
     } else if found.starts_with("invalid type") || found.starts_with("invalid value") {
         let plain = match expected {
-            "u32" | "i64" => "a whole number",
+            "u16" | "u32" | "i64" => "a whole number",
             "a sequence" => "a list",
             table if table == "a map" || table.starts_with("struct ") => "a table",
             other => other,
@@ -34,4 +34,10 @@ pub fn explain_serde(message: &str) -> String {
     } else {
         message.to_owned()
     }
+}
+
+/// The same for JSON, without the place that serde_json appends.
+pub fn explain_json(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    explain_serde(text.rsplit_once(" at line ").map_or(&text, |(cause, _)| cause))
 }

@@ -25,9 +25,10 @@ use toml::Spanned;
 pub use context::{ContextSettings, OnExhausted, OnPoison};
 pub use database::{DatabaseSettings, DatabaseUrl, PostgresUrl, TlsMode};
 use document::Document;
-pub use hints::{did_you_mean, explain_serde};
+pub use hints::{did_you_mean, explain_json};
 pub use kafka::{Brokers, KafkaSettings, Property, TopicSettings};
 pub use origin::Origin;
+pub use values::Scalar;
 
 const DEFAULT_FILE: &str = "berth.toml";
 
@@ -43,6 +44,8 @@ pub struct Source {
     pub reveal_errors: bool,
     /// Its throw-away database also stands in for the contexts' own, which may be production's.
     pub is_only_database: bool,
+    /// Building and testing need none of production's secrets: a value with an unset variable is left out.
+    pub skips_unset_variables: bool,
 }
 
 #[derive(Clone)]
@@ -123,7 +126,7 @@ impl Source {
     }
 
     pub fn parse(&self, text: &str) -> Result<Settings> {
-        let document = Document::parse(self.path(), text)?;
+        let document = Document::parse(self.path(), text, self.skips_unset_variables)?;
         let mut file: File = document.deserialize()?;
         let mut fixed: toml::Table = document.deserialize()?;
         fixed.retain(|section, _| !matches!(section, "defaults" | "contexts"));
@@ -156,7 +159,7 @@ impl Source {
 }
 
 /// A context's name, group and settings.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Identity {
     pub name: String,
     pub group: String,

@@ -133,8 +133,8 @@ impl Folder {
         replace(&mut self.group_error, group_error) || changed
     }
 
-    fn read_migrations(&self) -> Result<Arc<[Migration]>, Problem> {
-        let folder = self.path.join("migrations");
+    pub fn read_migrations(&self) -> Result<Arc<[Migration]>, Problem> {
+        let folder = self.path.join(super::MIGRATIONS);
         let migrations = migration_files::read(
             &folder,
             self.context.database.as_ref().map_or(Dialect::Postgres, Dialect::of),

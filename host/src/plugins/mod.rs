@@ -19,6 +19,8 @@ pub use watch::Watch;
 
 use crate::config::{Settings, did_you_mean};
 
+pub const MIGRATIONS: &str = "migrations";
+
 pub struct Listing {
     pub contexts: BTreeSet<String>,
     /// Components that lie outside any context.
@@ -62,7 +64,7 @@ impl Listing {
 }
 
 /// Names that start with a dot are editors' and copiers' drafts, or Kubernetes' `..data`.
-fn visible_entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+pub fn visible_entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in folder.read_dir()? {
         let entry = entry?;

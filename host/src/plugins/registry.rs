@@ -9,9 +9,7 @@ use std::time::{Duration, Instant};
 use berth_core::pattern::TypePattern;
 
 use super::{Plan, Problem};
-use crate::store::{
-    Announcement, ContextStore, Migration, MigrationError, SqlError, Subscriptions,
-};
+use crate::store::{Announcement, ContextStore, Migration, SqlError, Subscriptions};
 
 const MIGRATION_RETRY: Duration = Duration::from_secs(10);
 
@@ -125,16 +123,9 @@ impl Registry {
                 (self.applied, self.failed) = (Some(plan.migrations.clone()), None);
                 return Ok(true);
             }
-            Err(MigrationError::Database(error)) => return Err(error),
-            Err(MigrationError::Edited(file)) => (file, "it differs from the one that was applied; restore it, and put the change into a new migration".to_owned()),
-            Err(MigrationError::Late(file)) => (file, "a migration with a higher number has been applied; give it a higher one".to_owned()),
-            Err(MigrationError::Failed(file, error)) => {
-                let reason = if plan.context.settings.reveal_errors { format!("SQL_{}: {}", error.state, error.message) } else { error.to_string() };
-                let hint = if matches!(&*error.state, "0A000" | "2D000") { "; berth runs each file in one transaction, so it must not begin or end one" } else { "" };
-                (file, format!("it failed with {reason}{hint}"))
-            }
+            Err(error) => error.blame(plan.context.settings.reveal_errors)?,
         };
-        let problem = Problem::new(&self.folder.join("migrations").join(file), cause, true);
+        let problem = Problem::new(&self.folder.join(super::MIGRATIONS).join(file), cause, true);
         self.failed = Some((plan.migrations.clone(), Instant::now(), problem));
         Ok(false)
     }

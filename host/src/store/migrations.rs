@@ -52,6 +52,22 @@ impl Migration {
     }
 }
 
+impl MigrationError {
+    /// The file and what is wrong with it, or else the database's error.
+    pub fn blame(self, reveal_errors: bool) -> Result<(String, String), SqlError> {
+        Ok(match self {
+            Self::Database(error) => return Err(error),
+            Self::Edited(file) => (file, "it differs from the one that was applied; restore it, and put the change into a new migration".to_owned()),
+            Self::Late(file) => (file, "a migration with a higher number has been applied; give it a higher one".to_owned()),
+            Self::Failed(file, error) => {
+                let reason = if reveal_errors { error.revealed() } else { error.to_string() };
+                let hint = if matches!(&*error.state, "0A000" | "2D000") { "; berth runs each file in one transaction, so it must not begin or end one" } else { "" };
+                (file, format!("it failed with {reason}{hint}"))
+            }
+        })
+    }
+}
+
 impl From<SqlError> for MigrationError {
     fn from(error: SqlError) -> Self {
         Self::Database(error)
@@ -61,13 +77,25 @@ impl From<SqlError> for MigrationError {
 impl ContextStore {
     /// The database may have later ones than these, from a replica that is ahead.
     pub async fn migrate(&self, migrations: &[Migration]) -> Result<(), MigrationError> {
-        let applied = checksums(self.store.read(APPLIED, [self.name.as_str().into()]).await?);
-        for migration in migrations {
-            if !migration.is_applied(&applied)? {
-                self.apply(migration).await?;
-            }
+        for migration in self.unapplied(migrations).await? {
+            self.apply(migration).await?;
         }
         Ok(())
+    }
+
+    pub async fn unapplied<'a>(
+        &self,
+        migrations: &'a [Migration],
+    ) -> Result<Vec<&'a Migration>, MigrationError> {
+        let applied = match self.store.read(APPLIED, [self.name.as_str().into()]).await {
+            Err(error) if error.state == "42P01" && !self.store.creates_tables => BTreeMap::new(),
+            read => checksums(read?),
+        };
+        let mut unapplied = Vec::new();
+        for migration in migrations {
+            unapplied.extend((!migration.is_applied(&applied)?).then_some(migration));
+        }
+        Ok(unapplied)
     }
 
     /// The connection is closed afterwards, which undoes a failure and whatever the file set.

@@ -34,7 +34,7 @@ pub use dialect::Dialect;
 pub use emit::NewRow;
 pub use inbox::{Mark, Marks};
 pub use lease::Lease;
-pub use migrations::{Migration, MigrationError};
+pub use migrations::Migration;
 pub use outbox::{Backlog, OutboxRow, Settlement};
 pub use outbox_tools::{OutboxStats, Selection};
 use pool::{Connection, Pool};

@@ -190,6 +190,10 @@ impl SqlError {
         Self::new("54000", format!("the result is larger than {} MiB", MAX_RESULT_BYTES >> 20))
     }
 
+    pub fn revealed(&self) -> String {
+        format!("SQL_{}: {}", self.state, self.message)
+    }
+
     pub fn is_too_large(&self) -> bool {
         self.state == "54000"
     }

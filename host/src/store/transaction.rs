@@ -3,6 +3,8 @@
 //! Nothing is sent until a handler asks for rows, or the commit. So most transactions are one
 //! round trip, hold no locks while handlers run, and can drop a failed call with no rollback.
 
+mod rehearsal;
+
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -1,5 +1,6 @@
 //! The host's side of one instance: what its imports can see.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_core::failure::Failure;
@@ -15,7 +16,7 @@ use crate::config::Identity;
 use crate::store::Transaction;
 
 /// Open streams, timers and the like. They live in the host, outside the memory limit.
-const MAX_RESOURCES: usize = 10_000;
+pub const MAX_RESOURCES: usize = 10_000;
 
 pub struct Guest {
     pub context: Arc<Identity>,
@@ -27,13 +28,16 @@ pub struct Guest {
     pub transaction: Option<Box<Transaction>>,
     /// A request of this call that was refused, which fails it.
     pub refusal: Option<Box<Failure>>,
+    pub is_retired: bool,
+    /// Those of this call, by their places in `resources`.
+    pub timers: BTreeSet<u32>,
     pub memory: MemoryBudget,
     pub stdout: Capture,
     pub stderr: Capture,
     /// Before `resources`, so that it is dropped first.
     pub http: Http,
     wasi: WasiCtx,
-    resources: ResourceTable,
+    pub resources: ResourceTable,
 }
 
 impl Guest {
@@ -53,6 +57,8 @@ impl Guest {
             received: None,
             transaction: None,
             refusal: None,
+            is_retired: false,
+            timers: BTreeSet::new(),
             stdout,
             stderr,
             wasi: wasi.build(),

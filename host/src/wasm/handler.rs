@@ -15,7 +15,7 @@ use super::clock::{Clock, Ticking};
 use super::guest::Guest;
 use super::instance::{Instance, Mistyped, crash, within};
 use super::output::OutputLog;
-use super::{bindings, contract};
+use super::{StandIn, bindings, contract};
 use crate::config::Identity;
 use crate::store::Transaction;
 
@@ -103,13 +103,15 @@ impl Handler {
         context: &'a Arc<Identity>,
         partition: &'a Arc<TopicPartition>,
     ) -> Lease<'a> {
-        Lease { handler: self, context, partition, instance: None, _ticking: self.clock.wind() }
+        let _ticking = self.clock.wind();
+        Lease { handler: self, stand_in: None, context, partition, instance: None, _ticking }
     }
 }
 
 /// Keeps one instance through a run of calls, so that they take no lock and stay on a warm core.
 pub struct Lease<'a> {
     pub handler: &'a Handler,
+    pub stand_in: Option<Arc<StandIn>>,
     context: &'a Arc<Identity>,
     partition: &'a Arc<TopicPartition>,
     instance: Option<Box<Instance>>,
@@ -161,14 +163,13 @@ impl Lease<'_> {
             failure.stderr = Sensitive::new(stderr.take().unwrap_or_default());
         }
         for text in [guest.stdout.take(), stderr].iter().flatten() {
-            self.handler.output.write(
-                &self.context.name,
-                &self.handler.name,
-                envelope.id_for_logs(),
-                text,
-            );
+            let (context, handler) = (&self.context.name, self.handler);
+            match &self.stand_in {
+                Some(stand_in) => stand_in.printed.lock().push_str(text),
+                None => handler.output.write(context, &handler.name, envelope.id_for_logs(), text),
+            }
         }
-        if returned.is_ok() && guest.http.end_call() && !instance.is_worn() {
+        if returned.is_ok() && instance.end_call() {
             self.instance = Some(instance);
         }
         failure.map_or(Ok(()), Err)
@@ -179,7 +180,7 @@ impl Lease<'_> {
         let mut idle = std::iter::from_fn(|| self.handler.idle.lock().pop());
         let mut instance =
             idle.find(|instance| Arc::ptr_eq(&instance.store.data().context, self.context))?;
-        instance.store.data_mut().partition = Some(self.partition.clone());
+        self.equip(instance.store.data_mut());
         instance.store.set_epoch_deadline(1);
         Some(instance)
     }
@@ -188,8 +189,13 @@ impl Lease<'_> {
         let mut instance =
             Box::pin(Instance::new(&self.handler.component, self.context, &self.handler.name))
                 .await?;
-        instance.store.data_mut().partition = Some(self.partition.clone());
+        self.equip(instance.store.data_mut());
         Ok(instance)
+    }
+
+    fn equip(&self, guest: &mut Guest) {
+        guest.partition = Some(self.partition.clone());
+        guest.http.sender.stand_in = self.stand_in.clone();
     }
 }
 

@@ -9,9 +9,15 @@ use berth_core::failure::{Code, Failure, FailureKind};
 use wasmtime::{Result, Store, Trap, UpdateDeadline, WasmBacktrace};
 
 use super::bindings;
-use super::guest::Guest;
+use super::guest::{Guest, MAX_RESOURCES};
 use super::limits::MemoryExceeded;
 use crate::config::Identity;
+
+/// An instance that has grown this much since its first call is replaced, once it has served enough
+/// calls that a new one's start costs nothing to speak of.
+const DRIFT_BYTES: usize = 8 << 20;
+const CALLS_PER_START: u64 = 10_000;
+const CALLS_PER_RESOURCE_COUNT: u64 = 16;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the handler ran past its context's timeout")]
@@ -29,6 +35,8 @@ pub struct Instance {
     pub store: Store<Guest>,
     pub exports: bindings::Handler,
     initial_bytes: usize,
+    warm_bytes: usize,
+    calls: u64,
 }
 
 impl Instance {
@@ -59,14 +67,27 @@ impl Instance {
         let exports = bindings::Handler::new(&mut store, &instance)
             .map_err(|error| error.context(Mistyped))?;
         let initial_bytes = store.data().memory.used_bytes;
-        Ok(Box::new(Self { store, exports, initial_bytes }))
+        Ok(Box::new(Self { store, exports, initial_bytes, warm_bytes: 0, calls: 0 }))
     }
 
-    /// Memory never shrinks, and some guests leak. Past half of its room to grow, an instance is
-    /// replaced, so that no event fails for what earlier ones left.
-    pub fn is_worn(&self) -> bool {
-        let memory = &self.store.data().memory;
+    /// After a call that returned: whether the instance may serve another.
+    pub fn end_call(&mut self) -> bool {
+        let guest = self.store.data_mut();
+        self.calls += 1;
+        if self.calls == 1 {
+            self.warm_bytes = guest.memory.used_bytes;
+        }
+        guest.http.end_call() && !(guest.is_retired || guest.has_left_timer() || self.is_worn())
+    }
+
+    /// Memory never shrinks, and some guests leak, also handles. Past half of its room for either,
+    /// an instance is replaced, so that no event fails for what earlier ones left.
+    fn is_worn(&mut self) -> bool {
+        let Guest { memory, resources, .. } = self.store.data_mut();
         memory.used_bytes - self.initial_bytes > (memory.limit_bytes - self.initial_bytes) / 2
+            || (self.calls >= CALLS_PER_START && memory.used_bytes - self.warm_bytes > DRIFT_BYTES)
+            || (self.calls.is_multiple_of(CALLS_PER_RESOURCE_COUNT)
+                && resources.iter_mut().count() > MAX_RESOURCES / 2)
     }
 }
 

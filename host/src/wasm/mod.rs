@@ -9,15 +9,22 @@ mod instance;
 mod limits;
 mod output;
 mod runtime;
+mod stand_in;
+mod timers;
 
 pub use handler::{Call, Handler, Lease, MayPass};
 pub use runtime::Runtime;
+pub use stand_in::{CannedReply, StandIn};
 
 mod bindings {
     wasmtime::component::bindgen!({
         path: "../wit",
         world: "handler",
-        imports: { "berth:handler/delivery": trappable, "berth:handler/sql.query": async },
+        imports: {
+            "berth:handler/delivery": trappable,
+            "berth:handler/http": async,
+            "berth:handler/sql.query": async,
+        },
         exports: { default: async },
         ownership: Borrowing { duplicate_if_necessary: true },
     });

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::Semaphore;
 use tracing::warn;
 use wasmtime::component::{Component, HasSelf, Linker};
@@ -10,17 +11,20 @@ use wasmtime::{Cache, CacheConfig, Config, Engine};
 
 use super::clock::Clock;
 use super::guest::Guest;
-use super::{Handler, bindings, capabilities, contract};
+use super::{Handler, bindings, capabilities, contract, timers};
 use crate::config::Identity;
 
 /// Each uses every core. More at once would only take more memory.
 const MAX_COMPILATIONS: usize = 4;
+/// Handlers come first. Under full load, a compilation still gets about a fifth of the machine.
+const COMPILER_NICENESS: i32 = 5;
 
 #[derive(Clone)]
 pub struct Runtime {
     linker: Arc<Linker<Guest>>,
     clock: Arc<Clock>,
     compilers: Arc<Semaphore>,
+    compiler_threads: Arc<ThreadPool>,
 }
 
 impl Runtime {
@@ -36,9 +40,16 @@ impl Runtime {
 
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        timers::add_to_linker(&mut linker)?;
         capabilities::http::add_to_linker(&mut linker)?;
         bindings::Handler::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+        let compiler_threads = ThreadPoolBuilder::new()
+            .thread_name(|_| "wasm-compiler".to_owned())
+            // On Linux, this is for the calling thread alone.
+            .start_handler(|_| _ = rustix::process::nice(COMPILER_NICENESS))
+            .build()?;
         Ok(Self {
+            compiler_threads: Arc::new(compiler_threads),
             linker: Arc::new(linker),
             clock,
             compilers: Arc::new(Semaphore::new(MAX_COMPILATIONS)),
@@ -52,7 +63,7 @@ impl Runtime {
         digest: String,
         context: &Arc<Identity>,
     ) -> Result<Handler> {
-        let linker = self.linker.clone();
+        let (linker, threads) = (self.linker.clone(), self.compiler_threads.clone());
         let compile = move || -> Result<bindings::HandlerPre<Guest>> {
             contract::check_preamble(&bytes)?;
             let component =
@@ -64,7 +75,7 @@ impl Runtime {
             bindings::HandlerPre::new(linked).map_err(contract::mismatch)
         };
         let turn = self.compilers.acquire().await?;
-        let component = tokio::task::spawn_blocking(compile).await??;
+        let component = tokio::task::spawn_blocking(move || threads.install(compile)).await??;
         drop(turn);
         Handler::introduce(component, self.clock.clone(), digest, context).await
     }

@@ -3,6 +3,7 @@
 mod config;
 mod delivery;
 pub mod http;
+mod instance;
 mod outbox;
 mod sql;
 

@@ -15,6 +15,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 
 use super::upload::Upload;
+use crate::wasm::StandIn;
 
 /// Of one request, and of all responses that an instance has not dropped.
 const MAX_BODY_BYTES: usize = 64 << 20;
@@ -95,11 +96,26 @@ pub async fn exchange(
             body.0.extend_from_slice(bytes);
         }
     }
-    let body = Full::new(Bytes::from_owner(body)).map_err(Error::from);
-    Ok(Response::from_parts(head, body.boxed_unsync()))
+    Ok(Response::from_parts(head, whole_body(Bytes::from_owner(body))))
 }
 
-async fn within<T>(limit: Option<Duration>, wait: impl Future<Output = T>) -> Result<T, Error> {
+/// The same with no network.
+pub async fn rehearse(
+    request: Request<Upload>,
+    stand_in: Arc<StandIn>,
+) -> Result<Response<WasiBody>, Error> {
+    let (head, body) = request.into_parts();
+    let body = Limited::new(body, MAX_BODY_BYTES).collect().await;
+    let body = body.map_err(|_| Error::HttpRequestBodySize(None))?.to_bytes();
+    let response = stand_in.answer(Request::from_parts(head, body));
+    Ok(response.ok_or(Error::ConnectionRefused)?.map(whole_body))
+}
+
+pub fn whole_body(bytes: Bytes) -> WasiBody {
+    Full::new(bytes).map_err(Error::from).boxed_unsync()
+}
+
+pub async fn within<T>(limit: Option<Duration>, wait: impl Future<Output = T>) -> Result<T, Error> {
     tokio::time::timeout(limit.unwrap_or(Duration::MAX), wait)
         .await
         .map_err(|_| Error::ConnectionReadTimeout)

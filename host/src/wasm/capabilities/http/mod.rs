@@ -1,38 +1,33 @@
-//! `wasi:http`: requests to the origins that the context lists.
+//! Requests to the origins that the context lists, through either of two interfaces.
 
+mod direct;
 mod exchange;
 mod upload;
+mod wasi;
 
 use std::sync::Arc;
 
 use berth_core::envelope::Envelope;
 use berth_core::failure::Code;
+use futures_util::future::BoxFuture;
 use http::uri::Scheme;
 use http::{HeaderValue, Request, Response, Uri};
-use wasmtime::component::{Linker, Resource};
-use wasmtime::{Result, StoreContextMut};
-use wasmtime_wasi_http::p2::bindings::LinkOptions;
-use wasmtime_wasi_http::p2::bindings::http::outgoing_handler::Host as _;
-use wasmtime_wasi_http::p2::bindings::http::types::{self, ErrorCode};
-use wasmtime_wasi_http::p2::types::{HostFutureIncomingResponse, HostOutgoingRequest};
-use wasmtime_wasi_http::{
-    Error, RequestOptions, WasiBody, WasiHttp, WasiHttpCtx, WasiHttpHooks, WasiHttpView,
-};
+use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpCtx};
 
+use super::retry;
 use crate::config::{Identity, Origin};
+use crate::wasm::StandIn;
+use crate::wasm::bindings::berth::handler::types::Failure;
 use crate::wasm::guest::Guest;
 use exchange::Budget;
 use upload::Upload;
+pub use wasi::add_to_linker;
 
 const MAX_CALL_REQUESTS: usize = 1_000;
 /// A guest that never drops its handles takes about ten for each request, and may have 10,000.
 const MAX_INSTANCE_REQUESTS: usize = 400;
 /// Each handle may hold this much of headers, or twice this much of a body, outside the memory limit.
 const HANDLE_BYTES: usize = 32 << 10;
-
-type Sent = Result<Resource<HostFutureIncomingResponse>, ErrorCode>;
-type Arguments = (Resource<HostOutgoingRequest>, Option<Resource<RequestOptions>>);
-type Pending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
 
 /// One instance's requests.
 pub struct Http {
@@ -41,6 +36,7 @@ pub struct Http {
 }
 
 pub struct Sender {
+    pub stand_in: Option<Arc<StandIn>>,
     context: Arc<Identity>,
     budget: Budget,
     /// Goes with the instance, before its handles do.
@@ -55,6 +51,7 @@ pub struct Sender {
 impl Http {
     pub fn new(context: Arc<Identity>) -> Self {
         let sender = Sender {
+            stand_in: None,
             context,
             budget: Budget::default(),
             alive: Arc::default(),
@@ -80,77 +77,55 @@ impl Http {
     }
 }
 
-/// With a `handle` of berth's own, because that has to wait for the database.
-pub fn add_to_linker(linker: &mut Linker<Guest>) -> Result<()> {
-    types::add_to_linker::<_, WasiHttp>(linker, &LinkOptions::default().into(), Guest::http)?;
-    linker.instance("wasi:http/outgoing-handler@0.2.12")?.func_wrap_async(
-        "handle",
-        |mut store: StoreContextMut<'_, Guest>, arguments: Arguments| {
-            Box::new(async move { Ok((store.data_mut().send(arguments).await?,)) })
-        },
-    )
-}
-
 impl Guest {
-    async fn send(&mut self, (request, options): Arguments) -> Result<Sent> {
+    async fn admit_request(&mut self) -> Result<(), Failure> {
         let (Some(received), Some(transaction)) = (self.received.clone(), &mut self.transaction)
         else {
-            return Ok(Err(ErrorCode::HttpRequestDenied));
+            return Err(retry(&Code::NOT_GRANTED, "requests can be sent only from `handle`"));
         };
         // If a statement has failed or will, the event fails: it must not reach outside first.
         if self.refusal.is_some() || transaction.flush().await.is_err() {
-            return Ok(Err(ErrorCode::InternalError(Some(
-                "this call has failed already".to_owned(),
-            ))));
+            return Err(retry(&Code::HTTP_FAILED, "this call has failed already"));
         }
         let sender = &mut self.http.sender;
         sender.call_requests += 1;
         if sender.call_requests > MAX_CALL_REQUESTS {
-            self.refuse(Code::LIMIT_EXCEEDED, "one call may send 1,000 requests");
-            return Ok(Err(ErrorCode::HttpRequestDenied));
+            return Err(self.refuse(Code::LIMIT_EXCEEDED, "one call may send 1,000 requests"));
         }
-        let envelope = Envelope::decode(&received.record)?;
-        sender.traceparent =
-            envelope.traceparent_in(&received.record).and_then(|text| text.parse().ok());
+        sender.traceparent = Envelope::decode(&received.record)
+            .ok()
+            .and_then(|envelope| envelope.traceparent_in(&received.record)?.parse().ok());
+        Ok(())
+    }
 
-        let sent = self.http().handle(request, options);
-        if let Some(origin) = self.http.sender.denied.take() {
-            self.refuse(
-                Code::NOT_GRANTED,
-                &format!("the context needs {origin:?} in its `http` list"),
-            );
-        }
-        Ok(match sent {
-            Ok(response) => Ok(response),
-            Err(error) => Err(error.downcast()?),
-        })
+    /// Fails the call if the latest request was denied.
+    fn check_grant(&mut self) -> Result<(), Failure> {
+        let Some(origin) = self.http.sender.denied.take() else { return Ok(()) };
+        Err(self
+            .refuse(Code::NOT_GRANTED, &format!("the context needs {origin:?} in its `http` list")))
     }
 }
 
-impl WasiHttpHooks for Sender {
-    fn p2_outgoing_body_chunk_size(&mut self) -> usize {
-        HANDLE_BYTES
-    }
-
-    fn send_request(
+impl Sender {
+    fn dispatch(
         &mut self,
         mut request: Request<WasiBody>,
-        options: Option<RequestOptions>,
-        _: Pending<()>,
-    ) -> Pending<(Response<WasiBody>, Pending<()>)> {
+        options: RequestOptions,
+    ) -> BoxFuture<'static, Result<Response<WasiBody>, Error>> {
         let uri = request.uri();
         if !origin(uri).is_some_and(|origin| self.context.settings.http.contains(&origin)) {
             let (scheme, authority) = (uri.scheme_str().unwrap_or_default(), uri.authority());
             self.denied = Some(format!("{scheme}://{}", authority.map_or("", |it| it.as_str())));
-            return Box::new(async { Err(Error::HttpRequestDenied) });
+            return Box::pin(async { Err(Error::HttpRequestDenied) });
         }
         if let Some(traceparent) = self.traceparent.take() {
             request.headers_mut().entry("traceparent").or_insert(traceparent);
         }
         let request = request.map(|body| Upload { body, instance: Arc::downgrade(&self.alive) });
-        let response =
-            exchange::exchange(request, options.unwrap_or_default(), self.budget.clone());
-        Box::new(async { Ok((response.await?, Box::new(async { Ok(()) }) as Pending<()>)) })
+        match self.stand_in.clone() {
+            Some(stand_in) => Box::pin(exchange::rehearse(request, stand_in)),
+            None => Box::pin(exchange::exchange(request, options, self.budget.clone())),
+        }
     }
 }
 

@@ -10,14 +10,14 @@ use berth_core::routes::{Routes, key_at};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::config::explain_serde;
+use crate::config::explain_json;
 
 const MAX_LINE_BYTES: u64 = 64 << 20;
 
 /// Unknown fields are refused: a mistyped `payload` would otherwise go out as an empty event.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Line<'a> {
+pub struct Line<'a> {
     #[serde(borrow)]
     r#type: Cow<'a, str>,
     #[serde(borrow, default, deserialize_with = "even_if_null")]
@@ -89,15 +89,19 @@ impl<'a, R: BufRead> EventLines<'a, R> {
             "expected one JSON object on each line; `jq -c '.[]'` makes that of an array"
         );
         let fields: Line = serde_json::from_str(self.json()).map_err(|error| {
-            let text = error.to_string();
-            let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
             let hint = if error.is_eof() {
                 "; each event must be whole on one line, as `jq -c .` writes it"
             } else {
                 ""
             };
-            anyhow!("column {}: {}{hint}", error.column(), explain_serde(cause))
+            anyhow!("column {}: {}{hint}", error.column(), explain_json(&error))
         })?;
+        Event::check(fields, self.line, self.routes)
+    }
+}
+
+impl<'a> Event<'a> {
+    pub fn check(fields: Line<'a>, line: u64, routes: &'a Routes) -> Result<Self> {
         ensure!(!fields.r#type.is_empty(), "`type` is empty");
         ensure!(fields.id.as_deref() != Some(""), "`id` is empty");
         ensure!(fields.version != Some(0), "`version` starts at 1");
@@ -107,20 +111,11 @@ impl<'a, R: BufRead> EventLines<'a, R> {
         );
         let own_key =
             fields.key.map(|key| key_at("", key).context("`key` must be a string or a number"));
-        Ok(Event {
-            line: self.line,
-            topic: self
-                .routes
-                .topic(&fields.r#type)
-                .context("`type` has no route, so it is also the topic")?,
-            own_key: own_key.transpose()?,
-            routes: self.routes,
-            fields,
-        })
+        let topic =
+            routes.topic(&fields.r#type).context("`type` has no route, so it is also the topic")?;
+        Ok(Self { line, topic, own_key: own_key.transpose()?, routes, fields })
     }
-}
 
-impl Event<'_> {
     /// Also tells whether the route names a key that the payload lacks, so that the id stands in.
     pub fn to_record(&self) -> (Record, bool) {
         let Self { fields, own_key, routes, .. } = self;

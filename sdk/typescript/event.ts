@@ -1,0 +1,54 @@
+import type { Envelope } from "berth:handler/types@0.1.0";
+
+import { Reject } from "./failure.ts";
+import { parse } from "./json.ts";
+
+export interface Handler<Payload = unknown> {
+  /** Unique in its context, and the same in every version. */
+  name: string;
+  subscriptions: string[];
+  /** Fails by throwing. */
+  handle(event: Event<Payload>): void | Promise<void>;
+}
+
+/** `Payload` is what you expect. Nothing checks it at run time. */
+export function handler<Payload = unknown>(definition: Handler<Payload>): Handler<Payload> {
+  return definition;
+}
+
+export class Event<Payload = unknown> {
+  readonly id: string;
+  readonly type: string;
+  readonly version: number;
+  /** RFC 3339, as the publisher wrote it. */
+  readonly occurredAt: string;
+  readonly key: string | undefined;
+  readonly correlationId: string | undefined;
+  readonly tenantId: string | undefined;
+  /** 1 on the first try. */
+  readonly attempt: number;
+  /** The payload as the publisher wrote it. */
+  readonly bytes: Uint8Array;
+  #payload: Payload | undefined;
+
+  constructor(envelope: Envelope) {
+    this.id = envelope.id;
+    this.type = envelope.eventType;
+    this.version = envelope.version;
+    this.occurredAt = envelope.occurredAt;
+    this.key = envelope.key;
+    this.correlationId = envelope.correlationId;
+    this.tenantId = envelope.tenantId;
+    this.attempt = envelope.attempt;
+    this.bytes = envelope.payload;
+  }
+
+  /** Parsed JSON, or null for none. A whole number that a `number` cannot hold is a `bigint`. */
+  get payload(): Payload {
+    try {
+      return (this.#payload ??= parse(this.bytes) as Payload);
+    } catch (error) {
+      throw new Reject("BAD_PAYLOAD", String(error));
+    }
+  }
+}

@@ -1,0 +1,31 @@
+/** JSON whose long integers stay exact. */
+
+const decoder = new TextDecoder();
+const LONG_NUMBER = /[\s:,[-]\d{16}|^\d{16}/;
+const exact = JSON as JSON & { rawJSON(text: string): unknown };
+
+export function parse(bytes: Uint8Array): unknown {
+  const text = decoder.decode(bytes) || "null";
+  return LONG_NUMBER.test(text) ? JSON.parse(text, keepLong) : JSON.parse(text);
+}
+
+function keepLong(_key: string, value: unknown, { source = "" } = {}): unknown {
+  const isRounded = typeof value === "number" && !Number.isSafeInteger(value);
+  return isRounded && /^-?\d+$/.test(source) ? BigInt(source) : value;
+}
+
+export function stringify(value: unknown): string {
+  return JSON.stringify(value ?? null, (key, item: unknown) => {
+    // JSON.stringify would write null or {} for these, and say nothing.
+    const isLost = typeof item === "number" ? !Number.isFinite(item) : isOpaque(item);
+    if (isLost) {
+      throw new TypeError(`JSON cannot hold ${String(item)}${key && ` in "${key}"`}`);
+    }
+    return typeof item === "bigint" ? exact.rawJSON(String(item)) : item;
+  });
+}
+
+function isOpaque(item: unknown): boolean {
+  const awaitable = item as Partial<PromiseLike<unknown>> | null | undefined;
+  return item instanceof Map || item instanceof Set || typeof awaitable?.then === "function";
+}
