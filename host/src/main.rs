@@ -19,15 +19,13 @@ mod wasm;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
-
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     // Before librdkafka does: set up its way, OpenSSL frees itself at exit, under threads that use it.
     openssl::init();
-    let command_line = cli::CommandLine::parse();
+    let command_line = cli::CommandLine::read();
     let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let result = runtime.block_on(command_line.execute());
         // A call to a broker that is gone may never return.

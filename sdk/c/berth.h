@@ -1,7 +1,7 @@
 // Write a berth handler in C23: name it with BERTH_HANDLER, and define berth_handle.
 //
-// Whatever these functions return is freed when berth_handle returns. Text is UTF-8 and ends in NUL.
-// "handler.h" has the raw bindings, with the record's topic, offset and headers.
+// Whatever these functions return is freed when berth_handle returns. Text is UTF-8 and ends in
+// NUL. "handler.h" has the raw bindings, with the record's topic, offset and headers.
 #ifndef BERTH_H
 #define BERTH_H
 
@@ -83,7 +83,8 @@ typedef struct {
   const char *tenant_id, *correlation_id;
 } berth_draft;
 
-// `berth_emit(.type = "a.b", .payload = "{}")`. Returns the new id, or fails the event and returns NULL.
+// `berth_emit(.type = "a.b", .payload = "{}")`. Returns the new id, or fails the event and returns
+// NULL.
 #define berth_emit(...) berth_emit_draft((berth_draft){__VA_ARGS__})
 const char *berth_emit_draft(berth_draft draft);
 
@@ -124,7 +125,7 @@ typedef struct {
 #define berth_query(statement, ...) berth_query_values(statement, BERTH_VALUES(__VA_ARGS__))
 void berth_execute_values(const char *statement, const berth_value *params, size_t count);
 berth_rows berth_query_values(const char *statement, const berth_value *params, size_t count);
-// Fails the event if there is no such row or column.
+// Fails the event if there is no such row, or not exactly one such column.
 berth_value berth_cell(const berth_rows *rows, size_t row, const char *column);
 
 // Requests to the origins that the context lists.
@@ -148,7 +149,9 @@ typedef struct {
   const char *error;
   // Names, in lower case, and values in turn, up to a NULL.
   const char *const *headers;
-  berth_json body;
+  berth_bytes body;
+  // The body, for reading as JSON.
+  berth_json json;
 } berth_response;
 
 // `berth_fetch(.url = "https://api.example/rates")`
@@ -182,12 +185,17 @@ berth_value berth_of_value(berth_value value);
       default: berth_of_integer)(it)
 #define BERTH_PARENTHESES ()
 #define BERTH_AGAIN() BERTH_EACH
-#define BERTH_EACH(first, ...) BERTH_VALUE(first), __VA_OPT__(BERTH_AGAIN BERTH_PARENTHESES(__VA_ARGS__))
+#define BERTH_EACH(first, ...)                                                                     \
+  BERTH_VALUE(first), __VA_OPT__(BERTH_AGAIN BERTH_PARENTHESES(__VA_ARGS__))
 #define BERTH_SCAN(...) __VA_ARGS__
 #define BERTH_SCAN_4(...) BERTH_SCAN(BERTH_SCAN(BERTH_SCAN(__VA_ARGS__)))
 #define BERTH_SCAN_13(...) BERTH_SCAN_4(BERTH_SCAN_4(BERTH_SCAN_4(__VA_ARGS__)))
 #define BERTH_SCAN_40(...) BERTH_SCAN_13(BERTH_SCAN_13(BERTH_SCAN_13(__VA_ARGS__)))
-#define BERTH_ARRAY(...) (berth_value[]){__VA_OPT__(BERTH_SCAN_40(BERTH_EACH(__VA_ARGS__))){}}
-#define BERTH_VALUES(...) BERTH_ARRAY(__VA_ARGS__), (sizeof BERTH_ARRAY(__VA_ARGS__) / sizeof(berth_value)) - 1
+#define BERTH_ARRAY(...)                                                                           \
+  (berth_value[]) {                                                                                \
+    __VA_OPT__(BERTH_SCAN_40(BERTH_EACH(__VA_ARGS__))) {}                                          \
+  }
+#define BERTH_VALUES(...)                                                                          \
+  BERTH_ARRAY(__VA_ARGS__), (sizeof BERTH_ARRAY(__VA_ARGS__) / sizeof(berth_value)) - 1
 
 #endif

@@ -1,5 +1,6 @@
 // The component's exports, around berth_handle, and the failure that a call ends with.
 
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -34,7 +35,7 @@ bool exports_handler_handle(handler_envelope_t *event, handler_failure_t *err) {
       .type = berth_adopt_text(event->event_type),
       .version = event->version,
       .occurred_at = berth_adopt_text(event->occurred_at),
-      .payload = {event->payload.len ? payload : nullptr, payload + event->payload.len},
+      .payload = berth_json_in(payload, event->payload.len),
       .key = optional(event->key),
       .correlation_id = optional(event->correlation_id),
       .tenant_id = optional(event->tenant_id),
@@ -60,10 +61,23 @@ void berth_fail_as(handler_failure_t next) {
   }
 }
 
+// `%.20s` may cut a character in half, and text that is not UTF-8 is a trap.
+static void mend_utf8(handler_string_t text) {
+  (void)setlocale(LC_CTYPE, "C.UTF-8");
+  for (size_t at = 0; at < text.len;) {
+    int length = mblen((const char *)text.ptr + at, text.len - at);
+    if (length < 1) {
+      text.ptr[at] = '?';
+    }
+    at += length < 1 ? 1 : length;
+  }
+}
+
 static int fail(uint8_t kind, const char *code, const char *message) {
   handler_failure_t next = {.kind = kind};
   handler_string_dup(&next.code, code);
   handler_string_dup(&next.message, message);
+  mend_utf8(next.message);
   berth_fail_as(next);
   return -1;
 }

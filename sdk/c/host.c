@@ -73,5 +73,9 @@ berth_response berth_send(berth_request request) {
   texts[2 * count] = nullptr;
   berth_adopt_list(incoming.headers.ptr, count);
   const char *body = berth_adopt(incoming.body.ptr, incoming.body.len);
-  return (berth_response){incoming.status, nullptr, texts, {body, body + incoming.body.len}};
+  return (berth_response){incoming.status,
+                          nullptr,
+                          texts,
+                          {(const uint8_t *)body, incoming.body.len},
+                          berth_json_in(body, incoming.body.len)};
 }

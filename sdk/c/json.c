@@ -1,11 +1,12 @@
-// Reads JSON where it lies, with no tree. It stays within bounds on any bytes, and does not validate.
+// Reads JSON where it lies, with no tree. It stays within bounds on any bytes, and does not
+// validate.
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "berth.h"
+#include "internal.h"
 
 static const char ESCAPES[] = "\"\\/bfnrt";
 static const char ESCAPED[] = "\"\\/\b\f\n\r\t";
@@ -45,6 +46,15 @@ static const char *skip_value(const char *at, const char *end) {
     at = *at == '"' ? skip_string(at, end) : at + 1;
   } while (depth > 0 && at < end);
   return at;
+}
+
+berth_json berth_json_in(const char *text, size_t length) {
+  const char *end = text + length;
+  const char *start = skip_separators(text + (strncmp(text, "\uFEFF", 3) == 0 ? 3 : 0), end);
+  while (end > start && is_separator(end[-1])) {
+    end--;
+  }
+  return (berth_json){start < end ? start : nullptr, end};
 }
 
 // In an object, names and values come in turn.
@@ -146,7 +156,7 @@ static char *write_utf8(char *out, uint32_t character) {
 }
 
 const char *berth_as_text(berth_json value) {
-  if (!value.start || value.end - value.start < 2 || *value.start != '"') {
+  if (!value.start || value.end - value.start < 2 || *value.start != '"' || value.end[-1] != '"') {
     return nullptr;
   }
   char *text = berth_allocate(value.end - value.start);

@@ -7,10 +7,16 @@
 
 typedef berth_handler_sql_value_t wire_value;
 
-berth_value berth_of_boolean(bool boolean) { return (berth_value){.kind = BERTH_BOOLEAN, .boolean = boolean}; }
-berth_value berth_of_integer(int64_t integer) { return (berth_value){.kind = BERTH_INTEGER, .integer = integer}; }
+berth_value berth_of_boolean(bool boolean) {
+  return (berth_value){.kind = BERTH_BOOLEAN, .boolean = boolean};
+}
+berth_value berth_of_integer(int64_t integer) {
+  return (berth_value){.kind = BERTH_INTEGER, .integer = integer};
+}
 berth_value berth_of_real(double real) { return (berth_value){.kind = BERTH_REAL, .real = real}; }
-berth_value berth_of_bytes(berth_bytes bytes) { return (berth_value){.kind = BERTH_BLOB, .blob = bytes}; }
+berth_value berth_of_bytes(berth_bytes bytes) {
+  return (berth_value){.kind = BERTH_BLOB, .blob = bytes};
+}
 berth_value berth_of_value(berth_value value) { return value; }
 
 berth_value berth_of_text(const char *text) {
@@ -23,8 +29,27 @@ berth_value berth_of_unsigned(uint64_t integer) {
                               : berth_of_text(berth_format("%" PRIu64, integer));
 }
 
+// Only an array or an object goes as JSON text, and a whole number that is past a bigint.
 berth_value berth_of_json(berth_json json) {
-  return berth_of_text(json.start ? berth_format("%.*s", (int)(json.end - json.start), json.start) : nullptr);
+  berth_value value = {};
+  if (!json.start || *json.start == 'n') {
+    return value;
+  }
+  if (berth_as_boolean(json, &value.boolean)) {
+    return berth_of_boolean(value.boolean);
+  }
+  if (berth_as_integer(json, &value.integer)) {
+    return berth_of_integer(value.integer);
+  }
+  const char *text = berth_format("%.*s", (int)(json.end - json.start), json.start);
+  if (strpbrk(text, ".eE") && berth_as_real(json, &value.real)) {
+    return berth_of_real(value.real);
+  }
+  text = *text == '"' ? berth_as_text(json) : text;
+  if (!text) {
+    berth_reject("BAD_PAYLOAD", "a string has a NUL or half of a surrogate pair");
+  }
+  return berth_of_text(text);
 }
 
 static berth_handler_sql_list_value_t to_wire(const berth_value *params, size_t count) {
@@ -93,7 +118,8 @@ berth_rows berth_query_values(const char *statement, const berth_value *params, 
     berth_fail_as(failure);
     return (berth_rows){};
   }
-  berth_rows rows = {.count = answer.values.len, .affected = answer.affected, .width = answer.columns.len};
+  berth_rows rows = {
+      .count = answer.values.len, .affected = answer.affected, .width = answer.columns.len};
   rows.columns = (const char **)berth_allocate(rows.width * sizeof *rows.columns);
   rows.cells = berth_allocate(rows.count * rows.width * sizeof *rows.cells);
   for (size_t column = 0; column < rows.width; column++) {
@@ -111,11 +137,16 @@ berth_rows berth_query_values(const char *statement, const berth_value *params, 
 }
 
 berth_value berth_cell(const berth_rows *rows, size_t row, const char *column) {
+  berth_value cell = {};
+  size_t matches = 0;
   for (size_t index = 0; row < rows->count && index < rows->width; index++) {
     if (strcmp(rows->columns[index], column) == 0) {
-      return rows->cells[(row * rows->width) + index];
+      cell = rows->cells[(row * rows->width) + index];
+      matches += 1;
     }
   }
-  berth_retry("UNHANDLED", "the result has no column `%s` in row %zu", column, row);
-  return (berth_value){};
+  if (matches != 1) {
+    berth_retry("UNHANDLED", "row %zu has %zu columns named `%s`", row, matches, column);
+  }
+  return cell;
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"os"
 	"runtime"
 	"runtime/debug"
 	_ "unsafe" // For go:linkname.
@@ -26,8 +25,12 @@ type Event struct {
 	Attempt uint32
 }
 
-// Decode reads the payload as [json.Unmarshal] does. Its error rejects the event with BAD_PAYLOAD.
+// Decode reads the payload as [json.Unmarshal] does, and none as null. Its error rejects the event
+// with BAD_PAYLOAD.
 func (e Event) Decode(into any) error {
+	if len(e.Payload) == 0 {
+		return nil
+	}
 	if err := json.Unmarshal(e.Payload, into); err != nil {
 		return Reject("BAD_PAYLOAD", "%w", err)
 	}
@@ -78,17 +81,10 @@ func exportHandle(envelope address) address {
 	event.CorrelationID, _ = (envelope + 48).optionalText()
 	event.TenantID, _ = (envelope + 60).optionalText()
 
-	goroutines, timer := runtime.NumGoroutine(), nextTimer()
+	goroutines := runtime.NumGoroutine()
 	err := callHandler(event)
-	if runtime.NumGoroutine() > goroutines {
-		// One that has just reported its end gets to exit.
-		runtime.Gosched()
-	}
-	if runtime.NumGoroutine() > goroutines {
-		fmt.Fprintln(os.Stderr, "a goroutine was still running when the handler returned, and is stopped")
-		retire()
-	} else if next := nextTimer(); next != timer && next != math.MaxInt64 {
-		retire()
+	if unfinished := finish(goroutines); err == nil {
+		err = unfinished
 	}
 
 	answer := exchange()
@@ -109,6 +105,25 @@ func callHandler(event Event) (err error) {
 		}
 	}()
 	return handler.handle(event)
+}
+
+// finish keeps what the handler started within its event. Before it, there were so many goroutines.
+func finish(goroutines int) error {
+	if runtime.NumGoroutine() == 1 && nextTimer() == math.MaxInt64 {
+		return nil
+	}
+	// Goroutines that can go on do so now, and the scheduler forgets timers that were stopped.
+	for range 8 {
+		runtime.Gosched()
+	}
+	if runtime.NumGoroutine() > goroutines {
+		retire()
+		return Retry("UNFINISHED", "a goroutine was still running when the handler returned: wait for it")
+	}
+	if nextTimer() != math.MaxInt64 {
+		retire()
+	}
+	return nil
 }
 
 // nextTimer is when the earliest timer is due.

@@ -4,6 +4,7 @@ import (
 	"database/sql/driver"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 	"unicode/utf8"
 )
@@ -31,6 +32,15 @@ type Result struct {
 // Get is a cell, or an error if the row lacks it or it has another type.
 func Get[T bool | int64 | float64 | string | []byte](row Row, column string) (T, error) {
 	value, ok := row[column].(T)
+	// SQLite keeps booleans, and whole reals in some columns, as integers.
+	if integer, isInteger := row[column].(int64); isInteger {
+		switch wanted := any(&value).(type) {
+		case *bool:
+			*wanted, ok = integer == 1, integer == 0 || integer == 1
+		case *float64:
+			*wanted, ok = float64(integer), true
+		}
+	}
 	if !ok {
 		return value, fmt.Errorf("the row has no %T in %q: %#v", value, column, row)
 	}
@@ -50,6 +60,11 @@ func Query(statement string, params ...any) (result Result, err error) {
 			return err
 		}
 		columns := readList(answer+8, 8, address.text)
+		for index, column := range columns {
+			if slices.Contains(columns[:index], column) {
+				return fmt.Errorf("two columns have one name, so one needs `as`: %q", columns)
+			}
+		}
 		result.Affected = *at[int64](answer + 24)
 		result.Rows = readList(answer+16, 8, func(a address) Row {
 			row := make(Row, len(columns))

@@ -57,7 +57,7 @@ class Member(importlib.abc.SourceLoader):
     def get_data(self, path: str) -> bytes:
         return self.archive.read(path)
 
-    def get_resource_reader(self, name: str) -> "Resources":
+    def get_resource_reader(self, name: str) -> Resources:
         folder = os.path.dirname(self.file)
         return Resources(zipfile.Path(self.archive, folder and f"{folder}/"))
 

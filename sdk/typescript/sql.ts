@@ -27,6 +27,9 @@ export function query<Row = Record<string, Cell>>(
   params: Param[] = [],
 ): Result<Row> {
   const { columns, values, affected } = fromHost(() => sql.query(statement, params.map(toValue)));
+  if (new Set(columns).size < columns.length) {
+    throw new TypeError(`two columns have one name, so one needs \`as\`: ${columns.join(", ")}`);
+  }
   const named = (row: sql.Value[]): Row =>
     Object.fromEntries(row.map((value, index) => [columns[index], toCell(value)])) as Row;
   return { rows: values.map(named), affected: Number(affected) };

@@ -7,13 +7,23 @@
 
 import { retire } from "berth:handler/instance@0.1.0";
 
+import { Retry } from "./failure.ts";
+
+/** How long an event waits for a timer that no promise depends on. */
+const GRACE_MS = 1000;
+
 export const Native = Promise;
 const { setTimeout: nativeTimeout, setInterval: nativeInterval } = globalThis;
 const { clearTimeout: nativeClear, fetch: nativeFetch } = globalThis;
 
 /** Promises that nothing waits for, until they are fulfilled. */
 const floating = new Set<Tracked<unknown>>();
-const timers = new Set<number>();
+/** When each is due. */
+const timers = new Map<number, number>();
+/** Every timer that this event has set, in order. */
+let everSet: number[] = [];
+/** Those of promises that ran in a race: nothing is lost if they never fire. */
+const optional = new Set<number>();
 /** Requests and reads of bodies that are under way. */
 let transfers = 0;
 /** What a timer's callback threw, if one did. */
@@ -26,17 +36,34 @@ type Executor<T> = (
 
 class Tracked<T> extends Native<T> {
   rejection: [unknown] | undefined;
+  /** Those that its executor set. */
+  ownTimers: number[];
 
   constructor(executor: Executor<T>) {
+    const first = everSet.length;
     super(executor);
+    this.ownTimers = everSet.slice(first);
     floating.add(this);
-    // For the length of this call, `then` must make a native promise, or it would never end.
-    Object.defineProperty(this, "constructor", { value: Native, configurable: true });
-    void super.then(
+    void this.observe(
       () => floating.delete(this),
-      (reason: unknown) => (this.rejection = [reason]),
+      (reason) => (this.rejection = [reason]),
     );
+  }
+
+  /** A `then` that makes a native promise, which nothing tracks. */
+  observe<A>(fulfilled: (value: T) => A, rejected?: (reason: unknown) => A): Promise<A> {
+    Object.defineProperty(this, "constructor", { value: Native, configurable: true });
+    const next = super.then(fulfilled, rejected);
     delete (this as { constructor?: unknown }).constructor;
+    return next;
+  }
+
+  static override race(entrants: Iterable<unknown>): Promise<never> {
+    return Tracked.resolve(Native.race([...entrants].map(enter))) as Promise<never>;
+  }
+
+  static override any(entrants: Iterable<unknown>): Promise<never> {
+    return Tracked.resolve(Native.any([...entrants].map(enter))) as Promise<never>;
   }
 
   static override [Symbol.hasInstance](value: unknown): boolean {
@@ -49,8 +76,25 @@ class Tracked<T> extends Native<T> {
     rejected?: ((reason: unknown) => B | PromiseLike<B>) | null,
   ): Promise<A | B> {
     floating.delete(this);
-    return super.then(fulfilled, rejected);
+    return Object.assign(super.then(fulfilled, rejected), { ownTimers: this.ownTimers });
   }
+}
+
+/** The loser of a race is given up on purpose. */
+function enter(entrant: unknown): unknown {
+  if (!(entrant instanceof Native && "observe" in entrant)) {
+    return entrant;
+  }
+  const tracked = entrant as Tracked<unknown>;
+  floating.delete(tracked);
+  tracked.ownTimers.forEach((timer) => optional.add(timer));
+  return tracked.observe((value) => value);
+}
+
+function note(timer: number, due: number): number {
+  timers.set(timer, due);
+  everSet.push(timer);
+  return timer;
 }
 
 function guarded(callback: TimerHandler, values: unknown[]): void {
@@ -81,13 +125,13 @@ Object.assign(globalThis, {
   fetch: (...request: Parameters<typeof fetch>) => transfer(nativeFetch(...request)),
   setTimeout(callback: TimerHandler, delay = 0, ...values: unknown[]): number {
     const timer = nativeTimeout(() => timers.delete(timer) && guarded(callback, values), delay);
-    timers.add(timer);
-    return timer;
+    return note(timer, Date.now() + delay);
   },
   setInterval(callback: TimerHandler, delay = 0, ...values: unknown[]): number {
-    const timer = nativeInterval(() => guarded(callback, values), delay);
-    timers.add(timer);
-    return timer;
+    return note(
+      nativeInterval(() => guarded(callback, values), delay),
+      Infinity,
+    );
   },
 });
 
@@ -102,24 +146,36 @@ for (const method of ["arrayBuffer", "blob", "formData", "json", "text"] as cons
 
 /** Whether `finish` has anything to do. */
 export function hasWork(): boolean {
-  return floating.size + timers.size + transfers + thrown.length > 0;
+  return floating.size + everSet.length + transfers + thrown.length > 0;
 }
 
 /**
  * Waits for the promises that the handler did not wait for, and rejects if one of them does.
- * A promise that no timer or request could settle is left.
+ * A promise that no timer or request could settle is left. A timer runs, or fails the event.
  */
 export function finish(): Promise<void> | undefined {
   if (!hasWork()) {
     return undefined;
   }
+  const deadline = Date.now() + GRACE_MS;
   return new Native((resolve, reject) => {
     const look = (): void => {
       const errors = [...thrown, ...[...floating].flatMap((promise) => promise.rejection ?? [])];
+      const dues = [...timers].filter(([timer]) => !optional.has(timer)).map(([, due]) => due);
       if (errors.length > 0) {
         reject(errors[0]);
-      } else if (floating.size > 0 && timers.size + transfers > 0) {
+      } else if (
+        (floating.size > 0 && dues.length + transfers > 0) ||
+        dues.some((due) => due <= deadline)
+      ) {
         nativeTimeout(look, 1);
+      } else if (dues.length > 0) {
+        reject(
+          new Retry(
+            "UNFINISHED",
+            "a timer was still set when `handle` ended: await it or clear it",
+          ),
+        );
       } else {
         resolve();
       }
@@ -131,14 +187,13 @@ export function finish(): Promise<void> | undefined {
 
 /** After this, nothing of the current event runs again. */
 export function abandon(): void {
-  if (timers.size > 0) {
-    console.warn("a timer was still set when `handle` ended, and is cancelled");
-    timers.forEach((timer) => clear(timer));
-  }
+  timers.forEach((_due, timer) => clear(timer));
   // Nothing else can stop these.
   if (transfers > 0 || [...floating].some((promise) => !promise.rejection)) {
     retire();
   }
   floating.clear();
+  optional.clear();
+  everSet = [];
   thrown = [];
 }

@@ -17,6 +17,7 @@ pub enum Figure {
     Cpu,
     CoreShare,
     Memory,
+    Reloads,
 }
 
 impl Figure {
@@ -31,6 +32,7 @@ impl Figure {
             Self::Megabytes => ("MB/s", 1),
             Self::Cpu => ("CPU per event, µs", 1),
             Self::CoreShare => ("% of a core", 1),
+            Self::Reloads => ("reloads", 0),
             Self::Memory => ("peak memory, MiB", 0),
         }
     }

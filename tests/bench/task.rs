@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use berth_tests::kafka::{self, Group};
+use berth_tests::web::Web;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Message, Offset};
 use serde::Deserialize;
@@ -23,11 +24,13 @@ pub struct Task<'a> {
     pub work: Work,
     /// How many handlers apply each event, over all contexts.
     pub copies: u64,
+    /// The server that it calls.
+    pub web: Option<&'a Web>,
 }
 
 impl<'a> Task<'a> {
     pub fn new(backlog: &'a Backlog, work: Work) -> Self {
-        Self { backlog, work, copies: 1 }
+        Self { backlog, work, copies: 1, web: None }
     }
 
     /// How many events are meant to fail.
@@ -70,8 +73,13 @@ impl<'a> Task<'a> {
             Work::Insert | Work::ReadAndInsert => {
                 measure::drain(pids, applied, || number("select max(place) from invoices"))
             }
-            Work::Call => {
-                measure::drain(pids, applied, || site.database.count("berth_inbox") as u64)
+            Work::Call | Work::CallWithNoInbox => {
+                let sample = measure::drain(pids, applied, || self.web.unwrap().count() as u64);
+                let marks = if self.work == Work::Call { applied } else { 0 };
+                berth_tests::until("the last mark", || {
+                    site.database.count("berth_inbox") as u64 == marks
+                });
+                sample
             }
             Work::InsertAndEmit => measure::drain(pids, applied, || records_in(emitted_topic)),
         }
@@ -105,7 +113,7 @@ impl<'a> Task<'a> {
         let applied = (events - self.failing()) * self.copies;
         let numbers = |query: &str| database.column(query).remove(0);
         match self.work {
-            Work::Stateless | Work::Reject => return,
+            Work::Stateless | Work::Reject | Work::CallWithNoInbox => return,
             Work::Call => {}
             Work::Count | Work::CountOrFail => {
                 assert_eq!(numbers("select sum(total) from counters"), applied.to_string());

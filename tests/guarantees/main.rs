@@ -12,10 +12,12 @@ macro_rules! on_both_databases {
     };
 }
 
+mod cases;
 mod commands;
 mod dead_letters;
 mod delivery;
 mod http;
+mod languages;
 mod lifecycle;
 mod migrations;
 mod order;
@@ -26,6 +28,7 @@ mod replay;
 mod retry;
 mod sandbox;
 mod secrecy;
+mod toolchains;
 mod transactions;
 
 use std::collections::{BTreeMap, HashSet};

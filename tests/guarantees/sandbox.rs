@@ -6,7 +6,7 @@ use berth_tests::host::Host;
 use berth_tests::kafka::{self, header};
 use serde_json::json;
 
-use crate::{acting, event, numbered, one_handler, plain};
+use crate::{acting, deaths, doing, event, numbered, one_handler, plain};
 
 #[test]
 fn each_kind_of_crash_has_its_code_and_the_next_event_is_unharmed() {
@@ -49,6 +49,17 @@ fn spinning_guests_do_not_stall_another_context() {
     site.publish(numbered(16..200, |_| json!({})));
     site.await_committed("b", "t");
     assert!(host.is_ready() && site.committed("a", "t") == [0]);
+}
+
+#[test]
+fn a_guest_that_emits_without_end_fails_alone() {
+    let site = one_handler("defaults.retry.max_attempts = 1");
+    let endless = json!({"repeat": [u32::MAX, {"emit": {"type": "out"}}]});
+    site.publish([doing("endless", [endless]), plain("next")]);
+    let host = site.run();
+    assert_eq!(host.await_handled("next").attempt, 1);
+    assert_eq!(deaths(&site, 1), ["endless LIMIT_EXCEEDED"]);
+    assert_eq!(site.database.count("berth_outbox"), 0);
 }
 
 #[test]

@@ -53,9 +53,7 @@ impl Host {
         let shared = log.clone();
         let reader = std::thread::spawn(move || {
             for line in stderr.lines().map(Result::unwrap) {
-                let printed = line
-                    .split_once(" line=")
-                    .and_then(|(_, quoted)| serde_json::from_str::<String>(quoted).ok());
+                let printed = printed(&line);
                 let mut log = shared.lock().unwrap();
                 log.seen.extend(printed.and_then(|json| serde_json::from_str::<Seen>(&json).ok()));
                 log.lines.push(line);
@@ -80,6 +78,11 @@ impl Host {
     #[track_caller]
     pub fn await_lines(&self, text: &str, count: usize) -> Vec<String> {
         find(text, || Some(self.lines_with(text)).filter(|lines| lines.len() >= count))
+    }
+
+    /// What handlers printed.
+    pub fn printed(&self) -> Vec<String> {
+        self.lines_with(" printed ").iter().filter_map(|line| printed(line)).collect()
     }
 
     pub fn calls(&self) -> Vec<Seen> {
@@ -164,6 +167,10 @@ impl Host {
         self.signal(Signal::KILL);
         self.await_exit();
     }
+}
+
+fn printed(line: &str) -> Option<String> {
+    serde_json::from_str(line.split_once(" line=")?.1).ok()
 }
 
 impl Drop for Host {

@@ -24,6 +24,23 @@ pub fn guest(name: &str) -> Vec<u8> {
     std::fs::read(format!("{}/{name}.wasm", from_xtask("BERTH_TEST_GUESTS"))).unwrap()
 }
 
+pub const LANGUAGES: [&str; 5] = ["rust", "typescript", "python", "go", "c"];
+
+/// The handler that is written once in each language, as `berth build` left it.
+pub fn language_guest(language: &str) -> Vec<u8> {
+    language_file(&format!("{language}.wasm"))
+}
+
+/// A file of `tests/guests/languages`.
+pub fn language_file(path: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/{path}", from_xtask("BERTH_TEST_LANGUAGES"))).unwrap()
+}
+
+/// The same component with another digest: an empty custom section of this name follows it.
+pub fn with_section(component: &[u8], name: &str) -> Vec<u8> {
+    [component, &[0, name.len() as u8 + 1, name.len() as u8], name.as_bytes()].concat()
+}
+
 /// Waits until `look` finds something.
 #[track_caller]
 pub fn find<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {

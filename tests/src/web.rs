@@ -44,6 +44,8 @@ impl Web {
 
     fn serve(host: &str, tls: Option<SslAcceptor>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        // The default backlog of 128 would drop connections that a client opens all at once.
+        rustix::net::listen(&listener, 4096).unwrap();
         let origin = format!("{host}:{}", listener.local_addr().unwrap().port());
         let web = Self { origin, asked: Arc::default() };
         let asked = web.asked.clone();
@@ -64,6 +66,10 @@ impl Web {
 
     pub fn asked(&self) -> Vec<Asked> {
         self.asked.lock().unwrap().clone()
+    }
+
+    pub fn count(&self) -> usize {
+        self.asked.lock().unwrap().len()
     }
 
     pub fn paths(&self) -> Vec<String> {

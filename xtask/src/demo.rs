@@ -14,23 +14,29 @@ use rustix::process::Signal;
 use crate::process::{self, Running};
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(60);
+const RUST_CONTEXTS: [&str; 3] = ["billing", "notifications", "shipping"];
 const ORDERS: &str = "plugins/sample-orders.sql";
 const EVENTS: &str = "plugins/sample-events.jsonl";
 
 pub fn run() -> Result<()> {
-    crate::guests::build_shop()?;
-    let binary = crate::build_host("debug")?.join("berth");
-    // The demo edits its settings, so it works on a copy.
+    let binaries = crate::build_host("debug")?;
+    // The demo edits its settings and leaves contexts out, so it has a folder of its own.
     let folder = tempfile::tempdir()?;
-    let config = folder.path().join("berth.toml");
+    let (config, plugins) = (folder.path().join("berth.toml"), folder.path().join("plugins"));
+    fs::create_dir(&plugins)?;
+    for context in RUST_CONTEXTS {
+        process::run(crate::guests::berth_for_rust(&binaries)?.args(["build", context]))?;
+        let source = std::path::absolute("plugins")?.join(context);
+        std::os::unix::fs::symlink(source, plugins.join(context))?;
+    }
     let settings = fs::read_to_string("berth.toml")?;
     fs::write(&config, &settings)?;
     let berth = |arguments: &[&str]| {
         println!("$ berth {}", arguments.join(" "));
-        let mut command = Command::new(&binary);
-        command.args(arguments).env("BERTH_CONFIG", &config).env("BERTH_PLUGINS", "plugins");
+        let mut command = Command::new(binaries.join("berth"));
+        command.args(arguments).env("BERTH_CONFIG", &config).env("BERTH_PLUGINS", &plugins);
         command
-            .env("BERTH_LOG", if arguments == ["dev"] { "info" } else { "warn" })
+            .env("BERTH_LOG", if arguments[0] == "dev" { "info" } else { "warn" })
             .env_remove("BERTH_BROKERS")
             .env_remove("BERTH_DATABASE");
         command
@@ -40,10 +46,10 @@ pub fn run() -> Result<()> {
         "\n== 1. Start the host. Each folder of plugins/ is a context, with a consumer group of its own.\n"
     );
     // In a group of its own, it gets Ctrl-C once, from xtask.
-    let mut host = Running::start(berth(&["dev"]).stderr(Stdio::piped()).process_group(0))?;
+    let mut host =
+        Running::start(berth(&["dev", "--no-build"]).stderr(Stdio::piped()).process_group(0))?;
     let log = follow(&mut host)?;
-    let contexts =
-        ["billing", "notifications", "shipping"].map(|name| format!("ready context=\"{name}\""));
+    let contexts = RUST_CONTEXTS.map(|name| format!("ready context=\"{name}\""));
     show_until(&log, &contexts.each_ref().map(String::as_str))?;
 
     println!(
@@ -74,30 +80,22 @@ pub fn run() -> Result<()> {
     let status = host.end_with(Signal::TERM)?;
     log.iter().for_each(|line| println!("{line}"));
     ensure!(status.success(), "berth dev failed ({status})");
-    println!(
-        "
-$ sqlite3 .berth/dev.sqlite 'select order_id, state from invoices'"
-    );
+    println!("\n$ sqlite3 .berth/dev.sqlite 'select order_id, state from invoices'");
     let mut invoices =
         database.prepare("select order_id || '|' || state from invoices order by order_id")?;
     let invoices: Vec<String> =
         invoices.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
-    println!(
-        "{}",
-        invoices.join(
-            "
-"
-        )
-    );
+    println!("{}", invoices.join("\n"));
     ensure!(
         invoices == ["A-1001|paid", "A-1002|paid", "A-1003|void"],
         "the invoices are not as they should be"
     );
     println!(
-        "
-Now by hand: `cargo run --bin berth dev`, and the commands above beside it."
+        "\nNow by hand: `cargo xtask berth dev`, and the commands above beside it. That also builds"
     );
-    println!("Edit a handler under plugins/ and run `cargo xtask plugins` to replace it live.");
+    println!(
+        "the shop's TypeScript, Python, Go and C, and replaces a handler live when you edit it."
+    );
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! Builds the Rust handlers, and gets the wasm32-wasip2 standard library where it is missing.
+//! Builds handlers, and gets the compilers' parts that a machine may lack: Rust's wasm target, and Zig.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,47 +6,56 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cache;
 use crate::process::{cargo, is_installed, output, run};
+use crate::{cache, tools};
 
-pub const SHOP: &str = "plugins";
 pub const TESTS: &str = "tests/guests";
+pub const LANGUAGES: &str = "tests/guests/languages";
 const TARGET: &str = "wasm32-wasip2";
 
-/// Both guest workspaces share one target folder, and so their dependencies.
 pub fn cargo_for_wasm(workspace: &str) -> Result<Command> {
     let mut cargo = cargo([]);
-    cargo
-        .current_dir(workspace)
-        .env("CARGO_BUILD_TARGET", TARGET)
-        .env("CARGO_TARGET_DIR", target_folder()?);
-    if let Some(sysroot) = own_sysroot()? {
-        cargo.env("CARGO_ENCODED_RUSTFLAGS", format!("--sysroot={}", sysroot.display()));
-    }
+    cargo.current_dir(workspace).env("CARGO_BUILD_TARGET", TARGET);
+    give_rust(&mut cargo)?.env("CARGO_TARGET_DIR", target_folder()?);
     Ok(cargo)
 }
 
 /// Returns the folder of the components.
-pub fn build(workspace: &str) -> Result<PathBuf> {
-    run(cargo_for_wasm(workspace)?.args(["build", "--release"]))?;
+pub fn build_tests() -> Result<PathBuf> {
+    run(cargo_for_wasm(TESTS)?.args(["build", "--release"]))?;
     Ok(target_folder()?.join(TARGET).join("release"))
 }
 
-/// Puts each `plugins/CONTEXT/HANDLER/` crate's component beside it, by a rename, as a deploy should.
-pub fn build_shop() -> Result<()> {
-    let components = build(SHOP)?;
-    for context in fs::read_dir(SHOP)? {
-        for source in fs::read_dir(context?.path()).into_iter().flatten() {
-            let source = source?;
-            if source.path().join("Cargo.toml").exists() {
-                let library = source.file_name().to_string_lossy().replace('-', "_");
-                let draft = source.path().with_extension("draft");
-                fs::copy(components.join(library).with_extension("wasm"), &draft)?;
-                fs::rename(draft, source.path().with_extension("wasm"))?;
-            }
-        }
-    }
-    Ok(())
+/// Likewise.
+pub fn build_languages(binaries: &Path) -> Result<PathBuf> {
+    run(berth(binaries)?.args(["build", "--plugins", TESTS, "languages"]))?;
+    Ok(std::path::absolute(LANGUAGES)?)
+}
+
+/// `berth`, able to build Rust. All guests share a target folder, and so their dependencies.
+pub fn berth_for_rust(binaries: &Path) -> Result<Command> {
+    let mut berth = Command::new(binaries.join("berth"));
+    give_rust(&mut berth)?.env("CARGO_TARGET_DIR", target_folder()?);
+    Ok(berth)
+}
+
+/// The same for every language.
+pub fn berth(binaries: &Path) -> Result<Command> {
+    let mut berth = berth_for_rust(binaries)?;
+    give_zig(&mut berth)?;
+    Ok(berth)
+}
+
+pub fn give_rust(command: &mut Command) -> Result<&mut Command> {
+    let flags = own_sysroot()?.map(|sysroot| format!("--sysroot={}", sysroot.display()));
+    Ok(command.envs(flags.map(|flags| ("CARGO_TARGET_WASM32_WASIP2_RUSTFLAGS", flags))))
+}
+
+pub fn give_zig(command: &mut Command) -> Result<&mut Command> {
+    let (zig, path) = (tools::of_pip("ziglang==0.16.0")?, std::env::var_os("PATH"));
+    let folders =
+        [zig.join("ziglang")].into_iter().chain(path.iter().flat_map(std::env::split_paths));
+    Ok(command.env("PATH", std::env::join_paths(folders)?))
 }
 
 fn target_folder() -> Result<PathBuf> {

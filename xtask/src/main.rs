@@ -1,12 +1,14 @@
-//! All set-up: `cargo xtask demo`, `test`, `services`, `bench`, `lint` and `plugins`.
+//! All set-up: `cargo xtask demo`, `test`, `services`, `bench`, `lint` and `berth`.
 
 mod cache;
 mod demo;
 mod guests;
 mod java;
 mod kafka;
+mod lint;
 mod postgres;
 mod process;
+mod tools;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -38,8 +40,11 @@ enum Task {
     },
     /// Run the formatters and linters on the host, the guests and the peers, with warnings denied
     Lint,
-    /// Build the shop's handlers into plugins/
-    Plugins,
+    /// Run this checkout's berth, with Rust's wasm target and Zig at hand: `cargo xtask berth build`
+    Berth {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
 }
 
 fn main() -> ExitCode {
@@ -61,6 +66,11 @@ fn perform(task: Task) -> Result<()> {
                 "RUST_TEST_THREADS",
                 std::env::var_os("RUST_TEST_THREADS").unwrap_or("4".into()),
             );
+            if filters.is_empty() {
+                // The shop's own cases.
+                run(guests::berth(&binaries)?.arg("test"))?;
+            }
+            guests::give_zig(guests::give_rust(&mut test)?)?;
             on_services(test.arg("--").args(filters), &binaries)
         }
         Task::Services => {
@@ -79,8 +89,8 @@ fn perform(task: Task) -> Result<()> {
             bench.env("BERTH_TEST_DEBEZIUM", java::build("tests/peers/debezium")?);
             on_services(bench.args(options), &binaries)
         }
-        Task::Lint => lint(),
-        Task::Plugins => guests::build_shop(),
+        Task::Lint => lint::everything(),
+        Task::Berth { arguments } => run(guests::berth(&build_host("debug")?)?.args(arguments)),
     }
 }
 
@@ -100,29 +110,11 @@ fn build_host(profile: &str) -> Result<PathBuf> {
 fn on_services(command: &mut Command, binaries: &Path) -> Result<()> {
     command
         .env("BERTH_TEST_BINARIES", binaries)
-        .env("BERTH_TEST_GUESTS", guests::build(guests::TESTS)?);
+        .env("BERTH_TEST_GUESTS", guests::build_tests()?)
+        .env("BERTH_TEST_LANGUAGES", guests::build_languages(binaries)?);
     let lacks = |name: &str| std::env::var_os(name).is_none_or(|value| value.is_empty());
     let kafka = lacks("BERTH_TEST_BROKERS").then(|| Kafka::start(0)).transpose()?;
     let postgres = lacks("BERTH_TEST_DATABASE").then(Postgres::start).transpose()?;
     command.envs(kafka.iter().map(|kafka| ("BERTH_TEST_BROKERS", &kafka.brokers)));
     run(command.envs(postgres.iter().flat_map(Postgres::variables)))
-}
-
-fn lint() -> Result<()> {
-    for workspace in [".", guests::SHOP, guests::TESTS] {
-        run(cargo(["fmt", "--all", "--check"]).current_dir(workspace))?;
-    }
-    let clippy = ["clippy", "--workspace", "--all-targets", "--locked", "--", "--deny", "warnings"];
-    run(&mut cargo(clippy))?;
-    for workspace in [guests::SHOP, guests::TESTS] {
-        run(guests::cargo_for_wasm(workspace)?.args([
-            "clippy",
-            "--release",
-            "--locked",
-            "--",
-            "--deny",
-            "warnings",
-        ]))?;
-    }
-    java::lint(java::SPRING)
 }

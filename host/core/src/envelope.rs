@@ -64,7 +64,9 @@ struct Fields<'a> {
 }
 
 /// For a payload field: `null` is a payload, and only a missing field is none.
-pub fn even_if_null<'de, D: Deserializer<'de>>(json: D) -> Result<Option<&'de RawValue>, D::Error> {
+pub fn even_if_null<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    json: D,
+) -> Result<Option<T>, D::Error> {
     Deserialize::deserialize(json).map(Some)
 }
 

@@ -93,11 +93,11 @@ fn emit(row: &NewRow, expected: Option<&Emit>) -> Emit {
     Emit {
         r#type: row.event_type.clone(),
         payload: payload.filter(|_| expected.is_none_or(|it| it.payload.is_some())),
-        key: row.key.clone().filter(|_| names(|it| it.key.is_some())),
+        key: names(|it| it.key.is_some()).then(|| row.key.clone()),
         version: names(|it| it.version.is_some()).then_some(row.version),
         delay: row.delay.map(Into::into),
         correlation_id: names(|it| it.correlation_id.is_some()).then(|| row.correlation_id.clone()),
-        tenant_id: row.tenant_id.clone().filter(|_| names(|it| it.tenant_id.is_some())),
+        tenant_id: names(|it| it.tenant_id.is_some()).then(|| row.tenant_id.clone()),
     }
 }
 
@@ -140,6 +140,7 @@ fn request(asked: &http::Request<Bytes>, expected: Option<&Request>) -> Request 
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     let header = |name: &String| Some((name.clone(), text(asked.headers().get(name)?.as_bytes())));
     let body = |expected: &Json| match text(asked.body()) {
+        body if body.is_empty() && expected.is_null() => Json::Null,
         body if expected.is_string() => json!(body),
         body => json_or_text(&body),
     };

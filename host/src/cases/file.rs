@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
+use berth_core::envelope::even_if_null;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -74,13 +75,16 @@ pub enum Outcome {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Emit {
     pub r#type: String,
+    #[serde(default, deserialize_with = "even_if_null")]
     pub payload: Option<Value>,
-    pub key: Option<String>,
+    #[serde(default, deserialize_with = "even_if_null")]
+    pub key: Option<Option<String>>,
     pub version: Option<u32>,
     /// Left out, the event must leave at once.
     pub delay: Option<Span>,
     pub correlation_id: Option<String>,
-    pub tenant_id: Option<String>,
+    #[serde(default, deserialize_with = "even_if_null")]
+    pub tenant_id: Option<Option<String>>,
 }
 
 /// A duration, spelt one way however it was written.
@@ -121,6 +125,7 @@ pub struct Request {
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
     /// A string is the text itself, and anything else is JSON.
+    #[serde(default, deserialize_with = "even_if_null")]
     pub body: Option<Value>,
 }
 

@@ -9,6 +9,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
+use tracing::instrument::WithSubscriber;
+use tracing::subscriber::NoSubscriber;
 
 use crate::config::Settings;
 use crate::plugins::{Folder, visible_entries};
@@ -53,7 +55,11 @@ pub async fn run(
     let migrations = Folder::new(&context.name, settings).read_migrations();
     let migrations = migrations.map_err(|it| anyhow!("{}: {}", it.place, it.cause))?;
     let unapplied = match is_scratch {
-        true => store.migrate(&migrations).await.map(|()| Vec::new()),
+        true => store
+            .migrate(&migrations)
+            .with_subscriber(NoSubscriber::new())
+            .await
+            .map(|()| Vec::new()),
         false => store.unapplied(&migrations).await,
     };
     let unapplied = unapplied.map_err(|error| match error.blame(true) {

@@ -1,6 +1,6 @@
 //! One case's call of its handler, in a transaction that is rolled back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -99,9 +99,12 @@ impl Stage<'_> {
         for query in expected.effects.rows.keys() {
             transaction.begin_call(0, None);
             let rows = transaction.query(query, Vec::new()).await.map_err(explain);
-            happened
-                .rows
-                .insert(query.clone(), rows.with_context(|| format!("`rows`, in `{query}`"))?);
+            let rows = rows.with_context(|| format!("`rows`, in `{query}`"))?;
+            ensure!(
+                BTreeSet::from_iter(&rows.columns).len() == rows.columns.len(),
+                "`rows`, in `{query}`: two columns have one name, so one needs `as`"
+            );
+            happened.rows.insert(query.clone(), rows);
         }
         transaction.roll_back().await;
         Ok(happened)

@@ -35,6 +35,7 @@ pub fn execute(source: Source, arguments: Arguments) -> Result<()> {
     let settings = Source { skips_unset_variables: true, ..source }.load()?;
     let selection = arguments.selection.unwrap_or_default();
     let mut handlers = selection.folders(&settings.plugins)?;
+    handlers.iter().for_each(HandlerFolder::warn_if_unbuildable);
     handlers.retain(|handler| handler.language().is_some() || selection.is_one_handler());
     ensure!(!handlers.is_empty(), "no handler has a source here; `berth new` writes one");
     let built = handlers.iter().filter_map(|handler| {

@@ -19,7 +19,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use clap::{Args, Parser, Subcommand};
+use clap::parser::ValueSource;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 use crate::config::{Settings, Source};
@@ -86,6 +87,18 @@ struct Options {
 }
 
 impl CommandLine {
+    pub fn read() -> Self {
+        let matches = Self::command().get_matches();
+        let mut line = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        // The variable may name production's, where a case would take locks.
+        if matches!(line.command, Command::Test(_))
+            && matches.value_source("database") != Some(ValueSource::CommandLine)
+        {
+            line.options.database = None;
+        }
+        line
+    }
+
     pub async fn execute(self) -> Result<()> {
         let Options { config, brokers, database, plugins, log } = self.options;
         telemetry::init(

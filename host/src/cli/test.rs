@@ -42,6 +42,9 @@ pub async fn execute(source: Source, arguments: Arguments) -> Result<()> {
     for handler in selection.folders(&source.load()?.plugins)? {
         let (label, files) = (handler.label(), cases::files(&handler)?);
         let builds = handler.language().is_some() && !arguments.no_build;
+        if !arguments.no_build {
+            handler.warn_if_unbuildable();
+        }
         if files.is_empty() {
             warn!(handler = label, "it has no cases/*.json");
         } else if builds && super::build::build(&handler).is_none() {

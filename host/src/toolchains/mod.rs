@@ -50,6 +50,10 @@ const MARKERS: [(&str, Language); 6] = [
     ("handler.c", Language::C),
 ];
 
+fn lacks_marker() -> String {
+    format!("it has none of {}", MARKERS.map(|(file, _)| file).join(", "))
+}
+
 /// `plugins/CONTEXT/NAME/`: one handler's source, its cases, or both.
 pub struct HandlerFolder {
     pub context: String,
@@ -70,11 +74,16 @@ impl HandlerFolder {
         MARKERS.iter().find(|(file, _)| self.path.join(file).is_file()).map(|(_, it)| *it)
     }
 
+    /// A renamed main file would otherwise leave the old component in place, unnoticed.
+    pub fn warn_if_unbuildable(&self) {
+        if self.language().is_none() && self.sources().next().is_some() {
+            tracing::warn!(handler = self.label(), "not built: {}", lacks_marker());
+        }
+    }
+
     /// Returns whether the component changed. A host that watches the folder never sees half of it.
     pub fn build(&self) -> Result<bool> {
-        let language = self.language().with_context(|| {
-            format!("it has none of {}", MARKERS.map(|(file, _)| file).join(", "))
-        })?;
+        let language = self.language().with_context(lacks_marker)?;
         files::write_wrapper(self, language)?;
         // `berth dev` may be building it too.
         let lock = File::create(self.own("lock"))?;

@@ -13,7 +13,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(300);
 
 type Times = Vec<(PathBuf, Option<SystemTime>)>;
 
-/// Returns once what is out of date has been built, so that no context starts without a handler of its own.
+/// Returns once every handler has been built, so that no context starts without a handler of its own.
 pub fn keep_built(plugins: &Path) -> std::io::Result<()> {
     let (plugins, mut seen) = (plugins.to_owned(), BTreeMap::new());
     build_changed(&plugins, &mut seen);
@@ -36,12 +36,7 @@ fn build_changed(plugins: &Path, seen: &mut BTreeMap<PathBuf, Times>) {
         let times = Times::from_iter(
             handler.sources().map(|it| (it.path().to_owned(), modified(it.path()))),
         );
-        let is_stale = match seen.get(&handler.path) {
-            Some(earlier) => *earlier != times,
-            None => times.iter().any(|(_, time)| *time > modified(&handler.component())),
-        };
-        seen.insert(handler.path.clone(), times);
-        if is_stale {
+        if seen.insert(handler.path.clone(), times.clone()) != Some(times) {
             build(&handler);
         }
     }

@@ -25,6 +25,8 @@ def execute(statement: str, params: Sequence[object] = ()) -> None:
 def query(statement: str, params: Sequence[object] = ()) -> Rows:
     """Runs a statement after every queued one, and waits for its result."""
     answer = from_host(sql.query, text(statement), _values(params))
+    if len(set(answer.columns)) < len(answer.columns):
+        raise ValueError(f"two columns have one name, so one needs `as`: {answer.columns}")
     rows = Rows(
         {name: getattr(cell, "value", None) for name, cell in zip(answer.columns, row, strict=True)}
         for row in answer.values

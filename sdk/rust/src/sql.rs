@@ -40,8 +40,10 @@ impl Row {
     /// A column that may be null needs an `Option`.
     #[track_caller]
     pub fn get<T: FromSql>(&self, column: &str) -> Result<T> {
-        let Some(index) = self.columns.iter().position(|name| name == column) else {
-            return Err(Failure::unhandled(format!("no column `{column}` in {:?}", self.columns)));
+        let mut found = (0..self.columns.len()).filter(|&index| self.columns[index] == column);
+        let (Some(index), None) = (found.next(), found.next()) else {
+            let columns = &self.columns;
+            return Err(Failure::unhandled(format!("`{column}` must be once in {columns:?}")));
         };
         let (value, wanted) = (&self.values[index], std::any::type_name::<T>());
         match T::from_sql(value) {
@@ -76,9 +78,23 @@ to_sql!(i8, i16, i32, i64, u8, u16, u32 => |it| Value::Integer((*it).into()));
 // Past a bigint, as text: a numeric column takes it, and any other refuses it.
 to_sql!(u64, usize, i128, u128 => |it| (*it).try_into().map_or_else(|_| Value::Text(it.to_string()), Value::Integer));
 to_sql!(f32, f64 => |it| Value::Real((*it).into()));
-to_sql!(str, String, serde_json::Value => |it| Value::Text(it.to_string()));
+to_sql!(str, String => |it| Value::Text(it.to_string()));
 to_sql!([u8], Vec<u8> => |it| Value::Blob(it.to_vec()));
 to_sql!(Value => |it| it.clone());
+
+/// Only an array or an object goes as JSON text.
+impl ToSql for serde_json::Value {
+    fn to_sql(&self) -> Value {
+        match self {
+            Self::Null => Value::Null,
+            Self::Bool(it) => it.to_sql(),
+            Self::Number(it) if it.is_f64() => it.as_f64().to_sql(),
+            Self::Number(it) => it.as_i128().to_sql(),
+            Self::String(it) => it.to_sql(),
+            json => Value::Text(json.to_string()),
+        }
+    }
+}
 
 impl<T: ToSql + ?Sized> ToSql for &T {
     fn to_sql(&self) -> Value {

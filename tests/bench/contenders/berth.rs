@@ -16,11 +16,13 @@ pub struct Berth<'a> {
     pub contexts: u64,
     /// TOML, over the defaults.
     pub settings: [&'a str; 2],
+    /// Whose guest runs, in place of the workload handler.
+    pub language: Option<&'a str>,
 }
 
 impl<'a> Berth<'a> {
     pub fn new(task: Task<'a>, options: &'a Options) -> Self {
-        Self { task, contexts: 1, settings: ["", &options.settings] }
+        Self { task, contexts: 1, settings: ["", &options.settings], language: None }
     }
 
     pub fn with(self, settings: &'a str) -> Self {
@@ -41,7 +43,7 @@ impl<'a> Berth<'a> {
     pub fn deploy(&self) -> String {
         let (site, work, run) = (self.site(), self.task.work, super::fresh_name());
         let own = match work {
-            Work::Stateless | Work::Reject => "inbox = false",
+            Work::Stateless | Work::Reject | Work::CallWithNoInbox => "inbox = false",
             Work::CountOrFail => "sql = true, retry.max_attempts = 1",
             Work::Call => "sql = false",
             _ => "sql = true",
@@ -55,7 +57,7 @@ impl<'a> Berth<'a> {
             );
             for number in 0..self.task.copies / self.contexts {
                 let file = site.plugin(&format!("bench{context}"), &number.to_string());
-                site.put(file, handler(number as u8));
+                site.put(file, self.component(number as u8));
             }
         }
         site.configure_layers(&[&settings, self.settings[0], self.settings[1]]);
@@ -86,6 +88,15 @@ impl<'a> Berth<'a> {
         }
     }
 
+    fn component(&self, number: u8) -> Vec<u8> {
+        self.language.map_or_else(|| handler(number), berth_tests::language_guest)
+    }
+
+    /// Its handler in a version that no cache has seen.
+    pub fn new_version(&self) -> Vec<u8> {
+        berth_tests::with_section(&self.component(0), &super::fresh_name())
+    }
+
     fn site(&self) -> &Site {
         &self.task.backlog.site
     }
@@ -97,13 +108,6 @@ pub fn handler(digit: u8) -> Vec<u8> {
     let at = component.windows(name.len()).position(|bytes| bytes == name).unwrap();
     component[at + name.len() - 1] = b'0' + digit;
     component
-}
-
-/// The same in a version that no cache has seen: a custom section with a new name follows it.
-pub fn new_version() -> Vec<u8> {
-    let name = super::fresh_name();
-    let section = [0, name.len() as u8 + 1, name.len() as u8];
-    [&handler(0), &section[..], name.as_bytes()].concat()
 }
 
 /// By the index from its end: counting the rows would load the database that is being timed.

@@ -47,6 +47,16 @@ impl Spring {
     }
 
     pub fn with_heap(site: &Site, heap: &str) -> Self {
+        Self::launch(site, heap, &[])
+    }
+
+    /// For many threads whose statements each stand alone.
+    pub fn autocommitting(site: &Site) -> Self {
+        let pool = ["auto-commit=true", "maximum-pool-size=32"];
+        Self::launch(site, "1g", &pool.map(|it| format!("--spring.datasource.hikari.{it}")))
+    }
+
+    fn launch(site: &Site, heap: &str, arguments: &[String]) -> Self {
         let (host, port, login) = database::server();
         let mut java = Jvm::command("SPRING", heap, "peer.Peer");
         java.args([
@@ -57,7 +67,7 @@ impl Spring {
             ),
             format!("--spring.datasource.username={}", login.get_user().unwrap()),
         ]);
-        java.env("SPRING_DATASOURCE_PASSWORD", database::password());
+        java.args(arguments).env("SPRING_DATASOURCE_PASSWORD", database::password());
         let mut jvm = Jvm(java.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
         Self { answers: BufReader::new(jvm.0.stdout.take().unwrap()).into(), jvm }
     }

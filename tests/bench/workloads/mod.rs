@@ -3,6 +3,7 @@
 mod commands;
 mod growth;
 mod hot_rows;
+mod languages;
 mod latency;
 mod relay;
 mod reload;
@@ -21,6 +22,7 @@ pub enum Workload {
     HotRows,
     Stateless,
     SlowDependency,
+    Languages,
     Relay,
     Latency,
     Reload,
@@ -38,6 +40,7 @@ impl Workload {
             Self::HotRows => hot_rows::run(options),
             Self::Stateless => stateless::run(options),
             Self::SlowDependency => slow_dependency::run(options),
+            Self::Languages => languages::run(options),
             Self::Relay => relay::run(options),
             Self::Latency => latency::run(options),
             Self::Reload => reload::run(options),

@@ -1,4 +1,4 @@
-<!-- The jars of the Spring Kafka listeners in src/: the consumer's peers. -->
+<!-- The jars of the consumer's peers in src/: Spring Kafka listeners, and Confluent's Parallel Consumer. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <parent>
@@ -26,6 +26,11 @@
     <dependency>
       <groupId>org.postgresql</groupId>
       <artifactId>postgresql</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>io.confluent.parallelconsumer</groupId>
+      <artifactId>parallel-consumer-core</artifactId>
+      <version>0.5.3.3</version>
     </dependency>
   </dependencies>
 </project>

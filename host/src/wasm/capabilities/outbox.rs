@@ -62,8 +62,11 @@ fn new_row(
         .filter(|json| !json.is_empty());
     let json = payload.as_deref().map(serde_json::from_str::<&RawValue>).transpose();
     let json = json.map_err(|error| format!("`payload` is not JSON: {error}"))?;
+    if key.iter().chain(attributes.iter().map(|(_, value)| value)).any(|it| it.contains('\0')) {
+        return Err("a key or an attribute cannot hold a NUL".to_owned());
+    }
     let key = key
-        .or_else(|| routes.key(&event_type, json).map(Into::into))
+        .or_else(|| routes.key(&event_type, json).map(|key| storable(&*key)))
         .or_else(|| record.key().map(storable));
 
     let mut row = NewRow {

@@ -17,7 +17,17 @@ const READ: &str = "select sequence from invoices where customer = $1 order by p
 
 static WORK: LazyLock<Work> = LazyLock::new(|| {
     let name = config::get("work").unwrap_or_default();
-    let all = [Stateless, Reject, Insert, InsertAndEmit, ReadAndInsert, Count, CountOrFail, Call];
+    let all = [
+        Stateless,
+        Reject,
+        Insert,
+        InsertAndEmit,
+        ReadAndInsert,
+        Count,
+        CountOrFail,
+        Call,
+        CallWithNoInbox,
+    ];
     all.into_iter().find(|work| work.name() == name).expect("a known `work`")
 });
 
@@ -71,7 +81,7 @@ impl Guest for Workload {
                     _ => insert(),
                 }
             }
-            Call => match fetch::start(&format!("{}{sequence}", *URL), &[], None)
+            Call | CallWithNoInbox => match fetch::start(&format!("{}{sequence}", *URL), &[], None)
                 .and_then(fetch::finish)
             {
                 Ok((200, _)) => Ok(()),

@@ -20,6 +20,7 @@ pub enum Work {
     Count,
     CountOrFail,
     Call,
+    CallWithNoInbox,
 }
 
 impl Work {
@@ -34,6 +35,7 @@ impl Work {
             Self::Count => "count",
             Self::CountOrFail => "count-or-fail",
             Self::Call => "call",
+            Self::CallWithNoInbox => "call-with-no-inbox",
         }
     }
 }

@@ -1,10 +1,9 @@
 package peer;
 
 import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.net.HttpURLConnection;
 import java.net.URI;
-import java.net.http.HttpClient;
-import java.net.http.HttpRequest;
-import java.net.http.HttpResponse;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.HashSet;
@@ -28,6 +27,9 @@ final class Listeners {
       "insert into berth_inbox (event_id, context, handler)"
           + " select unnest(?::text[]), 'bench0-t12345678', 'workload-0'"
           + " on conflict do nothing returning event_id";
+  private static final String IS_MARKED =
+      "select 1 from berth_inbox"
+          + " where event_id = ? and context = 'bench0-t12345678' and handler = 'workload-0'";
   private static final String INSERT =
       "insert into invoices (customer, sequence, cents) values (?, ?, ?)";
   private static final String EMIT =
@@ -46,8 +48,6 @@ final class Listeners {
   private final TransactionTemplate transactions;
   private final String work;
   private final String url;
-  private final HttpClient web =
-      HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
 
   Listeners(ApplicationContext spring, String work, String url) {
     this.url = url;
@@ -114,13 +114,9 @@ final class Listeners {
             if (!fresh.remove(event.id())) {
               continue;
             }
-            if (work.equals("call")) {
-              call(event);
-            } else {
-              invoices.add(invoice(event));
-              if (work.equals("insert-and-emit")) {
-                emits.add(emitted(records.get(index), event));
-              }
+            invoices.add(invoice(event));
+            if (work.equals("insert-and-emit")) {
+              emits.add(emitted(records.get(index), event));
             }
           }
           jdbc.batchUpdate(INSERT, invoices);
@@ -129,16 +125,28 @@ final class Listeners {
     handled.add(batch.size());
   }
 
-  private void call(Event event) {
-    var request =
-        HttpRequest.newBuilder(URI.create(url + event.payload().sequence()))
-            .POST(HttpRequest.BodyPublishers.noBody());
+  /** As berth does: the mark is read first, and no connection is held during the request. */
+  void call(ConsumerRecord<String, byte[]> record) {
+    Event event = read(record);
+    boolean hasInbox = work.equals("call");
+    if (hasInbox && !jdbc.queryForList(IS_MARKED, event.id()).isEmpty()) {
+      return;
+    }
+    post(URI.create(url + event.payload().sequence()));
+    if (hasInbox) {
+      jdbc.update(MARK, event.id());
+    }
+    handled.increment();
+  }
+
+  /** It keeps connections, and on a blocked thread costs less than {@code HttpClient}. */
+  private static void post(URI target) {
     try {
-      if (web.send(request.build(), HttpResponse.BodyHandlers.discarding()).statusCode() != 200) {
-        throw new IllegalStateException("a bad answer");
-      }
-    } catch (IOException | InterruptedException error) {
-      throw new IllegalStateException(error);
+      var request = (HttpURLConnection) target.toURL().openConnection();
+      request.setRequestMethod("POST");
+      request.getInputStream().close();
+    } catch (IOException error) {
+      throw new UncheckedIOException(error);
     }
   }
 

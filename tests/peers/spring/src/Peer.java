@@ -25,6 +25,7 @@ import org.springframework.util.backoff.FixedBackOff;
 @SpringBootApplication
 public class Peer {
   public static void main(String[] arguments) throws IOException, InterruptedException {
+    System.setProperty("http.maxConnections", "1024");
     try (var spring = SpringApplication.run(Peer.class, arguments);
         var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8))) {
       for (String line; (line = input.readLine()) != null; ) {
@@ -35,11 +36,17 @@ public class Peer {
         }
         var listeners =
             new Listeners(spring, (String) run.remove("work"), (String) run.remove("url"));
-        var container = container(spring, listeners, run);
-        startBalanced(container);
+        Runnable stop;
+        if (run.remove("listener", "parallel")) {
+          stop = Parallel.start(spring, listeners, run)::close;
+        } else {
+          var container = container(spring, listeners, run);
+          startBalanced(container);
+          stop = container::stop;
+        }
         System.out.println("started");
         input.readLine();
-        container.stop();
+        stop.run();
         System.out.println(listeners.handled.sum());
       }
     }

@@ -42,7 +42,7 @@ pub struct Sender {
     /// Goes with the instance, before its handles do.
     alive: Arc<()>,
     traceparent: Option<HeaderValue>,
-    /// Where the latest request was to go, if it may not.
+    /// Why the latest request may not go out.
     denied: Option<String>,
     call_requests: usize,
     earlier_requests: usize,
@@ -100,9 +100,8 @@ impl Guest {
 
     /// Fails the call if the latest request was denied.
     fn check_grant(&mut self) -> Result<(), Failure> {
-        let Some(origin) = self.http.sender.denied.take() else { return Ok(()) };
-        Err(self
-            .refuse(Code::NOT_GRANTED, &format!("the context needs {origin:?} in its `http` list")))
+        let Some(why) = self.http.sender.denied.take() else { return Ok(()) };
+        Err(self.refuse(Code::NOT_GRANTED, &why))
     }
 }
 
@@ -114,8 +113,13 @@ impl Sender {
     ) -> BoxFuture<'static, Result<Response<WasiBody>, Error>> {
         let uri = request.uri();
         if !origin(uri).is_some_and(|origin| self.context.settings.http.contains(&origin)) {
-            let (scheme, authority) = (uri.scheme_str().unwrap_or_default(), uri.authority());
-            self.denied = Some(format!("{scheme}://{}", authority.map_or("", |it| it.as_str())));
+            let scheme = uri.scheme_str().unwrap_or_default();
+            self.denied = Some(match uri.authority().map_or("", |it| it.as_str()) {
+                login if login.contains('@') => {
+                    "a URL cannot hold a login: send an `authorization` header".to_owned()
+                }
+                place => format!("the context needs \"{scheme}://{place}\" in its `http` list"),
+            });
             return Box::pin(async { Err(Error::HttpRequestDenied) });
         }
         if let Some(traceparent) = self.traceparent.take() {

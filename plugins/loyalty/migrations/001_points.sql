@@ -1,0 +1,4 @@
+create table points (
+    customer text primary key,
+    points bigint not null
+);

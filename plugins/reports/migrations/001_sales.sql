@@ -1,0 +1,6 @@
+create table sales (
+    day date,
+    country text,
+    cents bigint not null,
+    primary key (day, country)
+);

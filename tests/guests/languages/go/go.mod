@@ -1,0 +1,8 @@
+module handler
+
+go 1.24
+
+require berth v0.0.0
+
+// `berth build` writes it.
+replace berth => ./.berth/sdk/go

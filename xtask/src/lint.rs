@@ -1,0 +1,92 @@
+//! Each language's usual formatter, linter and type checker, with warnings denied.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::process::{cargo, output, run};
+use crate::tools::{npm_program, pip_program};
+use crate::{guests, java};
+
+const DENY: [&str; 4] = ["--locked", "--", "--deny", "warnings"];
+const RUFF: &str = "ruff==0.17.8";
+
+pub fn everything() -> Result<()> {
+    run(&mut cargo(["fmt", "--all", "--check"]))?;
+    run(cargo(["clippy", "--workspace", "--all-targets"]).args(DENY))?;
+    java::lint(java::SPRING)?;
+    // A build checks TypeScript's types, and gives the other checkers the wrappers and bindings.
+    let binaries = crate::build_host("debug")?;
+    run(guests::berth(&binaries)?.arg("build"))?;
+    guests::build_languages(&binaries)?;
+    [rust, typescript, python, go, c].iter().try_for_each(|language| language())
+}
+
+fn rust() -> Result<()> {
+    run(Command::new("rustfmt").args(["--check", "--edition=2024"]).args(files(&["sdk/*.rs"])?))?;
+    for workspace in handlers("Cargo.toml")?.iter().map(String::as_str).chain([guests::TESTS]) {
+        run(cargo(["fmt", "--all", "--check"]).current_dir(workspace))?;
+        run(guests::cargo_for_wasm(workspace)?
+            .args(["clippy", "--workspace", "--release"])
+            .args(DENY))?;
+    }
+    Ok(())
+}
+
+fn typescript() -> Result<()> {
+    let (sources, cases) = (files(&["*.ts", "*.mjs"])?, files(&["*.json", ":!*-lock.json"])?);
+    let mut prettier = npm_program("prettier@3.10.3")?;
+    run(prettier.args(["--check", "--print-width=100"]).args(&sources).args(cases))?;
+    run(npm_program("oxlint@1.100.0")?.arg("--deny-warnings").args(sources))
+}
+
+fn python() -> Result<()> {
+    run(pip_program(RUFF)?.args(["format", "--check"]).args(files(&["*.py"])?))?;
+    run(pip_program(RUFF)?.arg("check").args(files(&["*.py"])?))?;
+    handlers("handler.py")?.iter().try_for_each(|handler| {
+        let mut mypy = pip_program("mypy==2.5.0")?;
+        mypy.args(["--strict", "--cache-dir=.berth/mypy", "handler.py"]).current_dir(handler);
+        run(mypy.arg(".berth/sdk/python/berth_exports.py"))
+    })
+}
+
+fn go() -> Result<()> {
+    let unformatted = output(Command::new("gofmt").arg("-l").args(files(&["*.go"])?))?;
+    ensure!(unformatted.is_empty(), "gofmt would change {unformatted}");
+    handlers("go.mod")?.iter().map(String::as_str).chain(["sdk/go"]).try_for_each(|module| {
+        let mut vet = Command::new("go");
+        run(vet
+            .args(["vet", "./..."])
+            .env("GOOS", "wasip1")
+            .env("GOARCH", "wasm")
+            .current_dir(module))
+    })
+}
+
+fn c() -> Result<()> {
+    let mut format = pip_program("clang-format==23.1.8")?;
+    run(format.args(["--dry-run", "--Werror"]).args(files(&["*.c", "*.h"])?))?;
+    let bindings = format!("-isystem{}/c/.berth/bindings", guests::LANGUAGES);
+    let mut tidy = pip_program("clang-tidy==23.1.8")?;
+    tidy.arg("--quiet").args(files(&["*.c"])?);
+    run(tidy.args(["--", "-std=gnu23", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Isdk/c", &bindings]))
+}
+
+/// Those that git has, or could have.
+fn files(patterns: &[&str]) -> Result<Vec<String>> {
+    let mut git = Command::new("git");
+    git.args(["ls-files", "--cached", "--others", "--exclude-standard"]).args(patterns);
+    Ok(output(&mut git)?
+        .lines()
+        .filter(|file| Path::new(file).exists())
+        .map(String::from)
+        .collect())
+}
+
+/// The folders of the shop's and the conformance suite's handlers that have this file.
+fn handlers(file: &str) -> Result<Vec<String>> {
+    let patterns = ["plugins", guests::LANGUAGES].map(|root| format!("{root}/*/{file}"));
+    let found = files(&patterns.each_ref().map(String::as_str))?;
+    Ok(found.iter().filter_map(|path| Some(path.rsplit_once('/')?.0.to_owned())).collect())
+}
