@@ -41,7 +41,7 @@ class WitWorld(wit_world.WitWorld):
                 raise returned
             if returned is not None:
                 raise TypeError(f"a handler returns nothing, and fails by raising: {returned!r}")
-        except BaseException as error:
+        except BaseException as error:  # noqa: BLE001
             raise Err(_failure(error)) from None
 
 

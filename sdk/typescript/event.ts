@@ -27,8 +27,7 @@ export class Event<Payload = unknown> {
   readonly tenantId: string | undefined;
   /** 1 on the first try. */
   readonly attempt: number;
-  /** The payload as the publisher wrote it. */
-  readonly bytes: Uint8Array;
+  readonly #bytes: Uint8Array;
   #payload: Payload | undefined;
 
   constructor(envelope: Envelope) {
@@ -40,13 +39,19 @@ export class Event<Payload = unknown> {
     this.correlationId = envelope.correlationId;
     this.tenantId = envelope.tenantId;
     this.attempt = envelope.attempt;
-    this.bytes = envelope.payload;
+    this.#bytes = envelope.payload;
+  }
+
+  /** The payload as the publisher wrote it. */
+  get bytes(): Uint8Array {
+    // The bindings' arrays are of another realm, and fail `instanceof`.
+    return new Uint8Array(this.#bytes);
   }
 
   /** Parsed JSON, or null for none. A whole number that a `number` cannot hold is a `bigint`. */
   get payload(): Payload {
     try {
-      return (this.#payload ??= parse(this.bytes) as Payload);
+      return (this.#payload ??= parse(this.#bytes) as Payload);
     } catch (error) {
       throw new Reject("BAD_PAYLOAD", String(error));
     }

@@ -56,8 +56,13 @@ function fail(error: unknown): never {
   } satisfies wit.Failure;
 }
 
+/** Also one of the bindings', which are of another realm. */
+function isError(value: unknown): value is Error {
+  return value instanceof Error || Object.prototype.toString.call(value) === "[object Error]";
+}
+
 function describe(error: unknown, depth: number): string {
-  if (!(error instanceof Error)) {
+  if (!isError(error)) {
     return typeof error === "object" ? Object.entries(error ?? {}).join("; ") : String(error);
   }
   const places = BERTH_LINES.split("\n");

@@ -16,7 +16,7 @@ function keepLong(_key: string, value: unknown, { source = "" } = {}): unknown {
 
 export function stringify(value: unknown): string {
   return JSON.stringify(value ?? null, (key, item: unknown) => {
-    // JSON.stringify would write null or {} for these, and say nothing.
+    // JSON.stringify would write null or nonsense for these, and say nothing.
     const isLost = typeof item === "number" ? !Number.isFinite(item) : isOpaque(item);
     if (isLost) {
       throw new TypeError(`JSON cannot hold ${String(item)}${key && ` in "${key}"`}`);
@@ -27,5 +27,8 @@ export function stringify(value: unknown): string {
 
 function isOpaque(item: unknown): boolean {
   const awaitable = item as Partial<PromiseLike<unknown>> | null | undefined;
-  return item instanceof Map || item instanceof Set || typeof awaitable?.then === "function";
+  const isBinary = item instanceof ArrayBuffer || ArrayBuffer.isView(item);
+  return (
+    isBinary || item instanceof Map || item instanceof Set || typeof awaitable?.then === "function"
+  );
 }

@@ -69,5 +69,9 @@ function toCell(value: sql.Value): Cell {
   if (value.tag === "integer" && Number.isSafeInteger(Number(value.val))) {
     return Number(value.val);
   }
+  if (value.tag === "blob") {
+    // As in `Event.bytes`.
+    return new Uint8Array(value.val);
+  }
   return value.tag === "null" ? null : value.val;
 }

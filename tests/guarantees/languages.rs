@@ -46,7 +46,7 @@ fn go() {
 
 #[test]
 fn c() {
-    conforms("c", "handler.c");
+    conforms("c", "handler.c:");
 }
 
 /// `place` is how its stack names its source.
@@ -79,7 +79,7 @@ fn own(site: &Site, path: &str) -> String {
 }
 
 fn runs_long_on_default_settings(site: &Site, language: &str) -> Host {
-    site.configure("");
+    site.configure("defaults.sql = true");
     let order =
         json!({"lines": [{"quantity": 2, "cents": 5}], "totalCents": 10, "note": "é".repeat(200)});
     site.publish((0..LONG_RUN).map(|_| json!({"type": "bench.order.placed", "payload": order})));
@@ -108,7 +108,9 @@ fn reloads_and_reaches_a_server(site: &Site, host: &Host, language: &str) {
     let (web, unlisted) = (Web::start(), Web::start());
     for (index, target) in [&web, &unlisted].into_iter().enumerate() {
         let (listed, url) = (&web.origin, &target.origin);
-        site.configure(&format!("defaults = {{ http = ['{listed}'], config.url = '{url}/echo' }}"));
+        site.configure(&format!(
+            "defaults = {{ sql = true, http = ['{listed}'], config.url = '{url}/echo' }}"
+        ));
         host.await_lines("settings applied", index + 1);
         site.publish([event(&format!("fetch-{index}"), json!({"act": "fetch", "text": "Nö"}))]);
         site.await_committed("a", "t");

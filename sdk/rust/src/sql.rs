@@ -74,10 +74,12 @@ macro_rules! to_sql {
 }
 
 to_sql!(bool => |it| Value::Boolean(*it));
-to_sql!(i8, i16, i32, i64, u8, u16, u32 => |it| Value::Integer((*it).into()));
+to_sql!(i64 => |it| Value::Integer(*it));
+to_sql!(i8, i16, i32, u8, u16, u32 => |it| Value::Integer((*it).into()));
 // Past a bigint, as text: a numeric column takes it, and any other refuses it.
 to_sql!(u64, usize, i128, u128 => |it| (*it).try_into().map_or_else(|_| Value::Text(it.to_string()), Value::Integer));
-to_sql!(f32, f64 => |it| Value::Real((*it).into()));
+to_sql!(f64 => |it| Value::Real(*it));
+to_sql!(f32 => |it| Value::Real((*it).into()));
 to_sql!(str, String => |it| Value::Text(it.to_string()));
 to_sql!([u8], Vec<u8> => |it| Value::Blob(it.to_vec()));
 to_sql!(Value => |it| it.clone());
