@@ -62,9 +62,10 @@ static bool advance(berth_json parent, char opening, berth_json *item) {
   const char *at = item->end;
   if (!item->start) {
     at = parent.start ? skip_separators(parent.start, parent.end) : parent.end;
-    if (at == parent.end || *at++ != opening) {
+    if (at == parent.end || *at != opening) {
       return false;
     }
+    at++;
   }
   at = skip_separators(at, parent.end);
   if (at == parent.end || *at == '}' || *at == ']') {
@@ -131,26 +132,26 @@ static uint32_t read_unit(const char **at, const char *end) {
   char digits[5] = {};
   memcpy(digits, *at + 2, 4);
   *at += 6;
-  return strtoul(digits, nullptr, 16) & 0xffff;
+  return strtoul(digits, nullptr, 16) & 0xffffU;
 }
 
 // The same for a whole character.
 static uint32_t read_character(const char **at, const char *end) {
   uint32_t unit = read_unit(at, end);
-  if (unit >> 11 != 0xd800 >> 11) {
+  if (unit < 0xd800 || unit > 0xdfff) {
     return unit;
   }
   uint32_t low = read_unit(at, end);
-  bool is_pair = unit < 0xdc00 && low >> 10 == 0xdc00 >> 10;
-  return is_pair ? 0x10000 + ((unit & 0x3ff) << 10) + (low & 0x3ff) : 0;
+  bool is_pair = unit < 0xdc00 && low >= 0xdc00 && low <= 0xdfff;
+  return is_pair ? 0x10000 + ((unit - 0xd800) << 10U) + (low - 0xdc00) : 0;
 }
 
 static char *write_utf8(char *out, uint32_t character) {
   static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-  int tail = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+  unsigned tail = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
   *out++ = (char)(leads[tail] | (character >> (6 * tail)));
   while (tail-- > 0) {
-    *out++ = (char)(0x80 | ((character >> (6 * tail)) & 0x3f));
+    *out++ = (char)(0x80U | ((character >> (6 * tail)) & 0x3fU));
   }
   return out;
 }

@@ -110,7 +110,7 @@ static int perform(const berth_event *event) {
   } else if (strcmp(act, "recurse") == 0) {
     recurse(0);
   } else if (strcmp(act, "allocate") == 0) {
-    berth_allocate(1 << 30);
+    berth_allocate(1U << 30U);
   } else {
     printf("%s by c, call %u\n", event->id, calls);
   }
