@@ -86,6 +86,7 @@ fn perform(task: Task) -> Result<()> {
             let binaries = build_host(if is_smoke { "debug" } else { "release" })?;
             let mut bench = Command::new(binaries.join("bench"));
             bench.env("BERTH_TEST_SPRING", java::build(java::SPRING)?);
+            bench.env("BERTH_TEST_PARALLEL", java::build("tests/peers/parallel")?);
             bench.env("BERTH_TEST_DEBEZIUM", java::build("tests/peers/debezium")?);
             on_services(bench.args(options), &binaries)
         }

@@ -44,7 +44,7 @@ impl Debezium {
         );
         std::fs::write(folder.path().join("worker"), settings).unwrap();
         let mut java =
-            Jvm::command("DEBEZIUM", "2g", "org.apache.kafka.connect.cli.ConnectStandalone");
+            Jvm::command(&["DEBEZIUM"], "2g", "org.apache.kafka.connect.cli.ConnectStandalone");
         let jvm = Jvm(java.arg("worker").current_dir(folder.path()).spawn().unwrap());
         let worker = Self { jvm, address, _folder: folder };
         until("Kafka Connect", || worker.request("GET /health", &Value::Null).is_ok());

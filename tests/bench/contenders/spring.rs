@@ -47,18 +47,23 @@ impl Spring {
     }
 
     pub fn with_heap(site: &Site, heap: &str) -> Self {
-        Self::launch(site, heap, &[])
+        Self::launch(site, &["SPRING"], heap, &[])
     }
 
-    /// For many threads whose statements each stand alone.
-    pub fn autocommitting(site: &Site) -> Self {
+    /// Its many threads run statements that each stand alone.
+    pub fn for_parallel_consumer(site: &Site) -> Self {
         let pool = ["auto-commit=true", "maximum-pool-size=32"];
-        Self::launch(site, "1g", &pool.map(|it| format!("--spring.datasource.hikari.{it}")))
+        Self::launch(
+            site,
+            &["PARALLEL", "SPRING"],
+            "1g",
+            &pool.map(|it| format!("--spring.datasource.hikari.{it}")),
+        )
     }
 
-    fn launch(site: &Site, heap: &str, arguments: &[String]) -> Self {
+    fn launch(site: &Site, jars: &[&str], heap: &str, arguments: &[String]) -> Self {
         let (host, port, login) = database::server();
-        let mut java = Jvm::command("SPRING", heap, "peer.Peer");
+        let mut java = Jvm::command(jars, heap, "peer.Peer");
         java.args([
             format!("--spring.kafka.bootstrap-servers={}", kafka::brokers()),
             format!(

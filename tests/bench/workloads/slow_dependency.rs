@@ -29,7 +29,7 @@ const PEER: &[&str] = &[
 pub fn run(options: &Options) -> Bars {
     const LIMIT: &str = "64 ÷ latency";
     let backlog = Backlog::fill(Shape { partitions: 1, keys: 1_000, ..options.shape(50_000) });
-    let jvm = LazyCell::new(|| Spring::autocommitting(&backlog.site));
+    let jvm = LazyCell::new(|| Spring::for_parallel_consumer(&backlog.site));
     let berth = |work, concurrency: &str| {
         checked(Task::new(&backlog, work), |task, origin, url| {
             let settings = format!(
