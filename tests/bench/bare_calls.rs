@@ -6,6 +6,7 @@ use std::time::Instant;
 use wasmtime::component::{Component, Linker, ResourceTable};
 use wasmtime::{Cache, CacheConfig, Config, Engine, Result, Store};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtxView, WasiHttpView};
 
 wasmtime::component::bindgen!({
     path: "../wit",
@@ -13,12 +14,25 @@ wasmtime::component::bindgen!({
     ownership: Borrowing { duplicate_if_necessary: true },
 });
 
+const UNUSED: [(&str, &[&str]); 4] = [
+    ("delivery", &["current", "headers", "attribute"]),
+    ("outbox", &["emit", "schedule"]),
+    ("sql", &["execute", "query"]),
+    ("http", &["send"]),
+];
+
 #[derive(Default)]
 struct State(WasiCtx, ResourceTable);
 
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView { ctx: &mut self.0, table: &mut self.1 }
+    }
+}
+
+impl WasiHttpView for State {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        unreachable!("the stateless work makes no request")
     }
 }
 
@@ -32,10 +46,18 @@ async fn main() -> Result<()> {
     let component = Component::from_file(&engine, &arguments[1])?;
 
     let mut linker = Linker::new(&engine);
-    linker.allow_shadowing(true).define_unknown_imports_as_traps(&component)?;
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+    for (interface, functions) in UNUSED {
+        let mut instance = linker.instance(&format!("berth:handler/{interface}@0.1.0"))?;
+        for function in functions {
+            instance
+                .func_new(function, move |_, _, _, _| wasmtime::bail!("it uses {interface}"))?;
+        }
+    }
     let mut settings = linker.instance("berth:handler/config@0.1.0")?;
     settings.func_wrap("get", |_, _: (String,)| Ok((None::<String>,)))?;
+    linker.instance("berth:handler/instance@0.1.0")?.func_wrap("retire", |_, ()| Ok(()))?;
     let mut store = Store::new(&engine, State::default());
     store.set_epoch_deadline(1);
     let handler = Handler::instantiate_async(&mut store, &component, &linker).await?;
