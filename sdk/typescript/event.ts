@@ -16,17 +16,18 @@ export function handler<Payload = unknown>(definition: Handler<Payload>): Handle
   return definition;
 }
 
+// `declare` spares each field a first store, of `undefined`.
 export class Event<Payload = unknown> {
-  readonly id: string;
-  readonly type: string;
-  readonly version: number;
+  declare readonly id: string;
+  declare readonly type: string;
+  declare readonly version: number;
   /** RFC 3339, as the publisher wrote it. */
-  readonly occurredAt: string;
-  readonly key: string | undefined;
-  readonly correlationId: string | undefined;
-  readonly tenantId: string | undefined;
+  declare readonly occurredAt: string;
+  declare readonly key: string | undefined;
+  declare readonly correlationId: string | undefined;
+  declare readonly tenantId: string | undefined;
   /** 1 on the first try. */
-  readonly attempt: number;
+  declare readonly attempt: number;
   readonly #bytes: Uint8Array;
   #payload: Payload | undefined;
 

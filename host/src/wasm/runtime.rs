@@ -34,6 +34,8 @@ impl Runtime {
         });
         let mut config = Config::new();
         config.cache(cache.ok()).epoch_interruption(true);
+        // Only native debuggers need it, and handlers would wait while it is registered and removed.
+        config.native_unwind_info(false);
         let engine = Engine::new(&config)?;
 
         let clock = Arc::new(Clock::start(&engine)?);
@@ -70,6 +72,8 @@ impl Runtime {
                 Component::from_binary(linker.engine(), &bytes).map_err(anyhow::Error::from);
             let component = component.context("it is not a whole, valid component; if it is being copied, it loads when that ends")?;
             contract::check_version(&component)?;
+            // Otherwise the first instance does it, on a thread that handlers need.
+            component.initialize_copy_on_write_image()?;
             let linked = linker.instantiate_pre(&component).map_err(anyhow::Error::from);
             let linked = linked.context("it imports something that berth does not provide")?;
             bindings::HandlerPre::new(linked).map_err(contract::mismatch)

@@ -18,17 +18,17 @@ use crate::work::{Checker, Work};
 const LATENCY_MS: u64 = 5;
 const CONCURRENCY: u64 = 64;
 
-const BERTH: &[&str] = &["concurrency = 256", "concurrency = 512", "concurrency = 1000"];
+const BERTH: &[&str] = &["concurrency = 128", "concurrency = 256", "concurrency = 512"];
 const PEER: &[&str] = &[
     "threads=256 buffer=0",
     "threads=64 buffer=10000",
+    "threads=128 buffer=10000",
     "threads=256 buffer=10000",
-    "threads=512 buffer=10000",
 ];
 
 pub fn run(options: &Options) -> Bars {
     const LIMIT: &str = "64 ÷ latency";
-    let backlog = Backlog::fill(Shape { partitions: 1, keys: 1_000, ..options.shape(50_000) });
+    let backlog = Backlog::fill(Shape { partitions: 1, keys: 1_000, ..options.shape(100_000) });
     let jvm = LazyCell::new(|| Spring::for_parallel_consumer(&backlog.site));
     let berth = |work, concurrency: &str| {
         checked(Task::new(&backlog, work), |task, origin, url| {

@@ -57,7 +57,9 @@ impl<T> Partition<T> {
     /// Jobs grow while handlers keep up with them, and shrink when records come back untouched.
     pub fn resize_jobs(&mut self, outcomes: &[(Ticket, Outcome<T>)], policy: &Policy) {
         if outcomes.iter().any(|(_, outcome)| matches!(outcome, Outcome::Untouched(_))) {
-            self.job_records = self.job_records.div_ceil(2);
+            // Many jobs of one size come back together, and must halve it only once.
+            let half = self.job_records.max(outcomes.len()).div_ceil(2);
+            self.job_records = self.job_records.min(half);
         } else if outcomes.len() >= self.job_records {
             self.job_records *= 2;
         }

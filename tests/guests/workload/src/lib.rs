@@ -5,10 +5,10 @@ mod work;
 use std::cell::RefCell;
 use std::sync::LazyLock;
 
-use berth::handler::config;
 use berth::handler::outbox::{self, Draft};
 use berth::handler::sql::{self, Value};
 use berth::handler::types::FailureKind;
+use berth::handler::{config, http};
 use work::Work::{self, *};
 
 wit_bindgen::generate!({ path: "../../../wit" });
@@ -81,12 +81,12 @@ impl Guest for Workload {
                     _ => insert(),
                 }
             }
-            Call | CallWithNoInbox => match fetch::start(&format!("{}{sequence}", *URL), &[], None)
-                .and_then(fetch::finish)
-            {
-                Ok((200, _)) => Ok(()),
-                _ => Err(reject("NO_ANSWER")),
-            },
+            Call | CallWithNoInbox => {
+                let (method, url) = ("POST".into(), format!("{}{sequence}", *URL));
+                let request =
+                    http::Request { method, url, headers: vec![], body: vec![], timeout_ms: None };
+                if http::send(&request)?.status == 200 { Ok(()) } else { Err(reject("NO_ANSWER")) }
+            }
             Count => count(1),
             CountOrFail => count(i64::from(!work::fails(sequence))),
         }
