@@ -30,7 +30,9 @@ pub fn run() -> Result<()> {
         std::os::unix::fs::symlink(source, plugins.join(context))?;
     }
     let settings = fs::read_to_string("berth.toml")?;
-    fs::write(&config, &settings)?;
+    let (settings, _) =
+        settings.split_once("# The other languages").context("berth.toml has lost that comment")?;
+    fs::write(&config, settings)?;
     let berth = |arguments: &[&str]| {
         println!("$ berth {}", arguments.join(" "));
         let mut command = Command::new(binaries.join("berth"));
