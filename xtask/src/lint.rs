@@ -1,9 +1,9 @@
 //! Each language's usual formatter, linter and type checker, with warnings denied.
 
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use walkdir::{DirEntry, WalkDir};
 
 use crate::process::{cargo, output, run};
 use crate::tools::{npm_program, pip_program};
@@ -24,7 +24,9 @@ pub fn everything() -> Result<()> {
 }
 
 fn rust() -> Result<()> {
-    run(Command::new("rustfmt").args(["--check", "--edition=2024"]).args(files(&["sdk/*.rs"])?))?;
+    run(Command::new("rustfmt")
+        .args(["--check", "--edition=2024"])
+        .args(files_in(&["sdk"], &[".rs"])?))?;
     for workspace in handlers("Cargo.toml")?.iter().map(String::as_str).chain([guests::TESTS]) {
         run(cargo(["fmt", "--all", "--check"]).current_dir(workspace))?;
         run(guests::cargo_for_wasm(workspace)?
@@ -35,15 +37,15 @@ fn rust() -> Result<()> {
 }
 
 fn typescript() -> Result<()> {
-    let (sources, cases) = (files(&["*.ts", "*.mjs"])?, files(&["*.json", ":!*-lock.json"])?);
+    let (sources, cases) = (files(&[".ts", ".mjs"])?, files(&[".json"])?);
     let mut prettier = npm_program("prettier@3.10.3")?;
     run(prettier.args(["--check", "--print-width=100"]).args(&sources).args(cases))?;
     run(npm_program("oxlint@1.100.0")?.arg("--deny-warnings").args(sources))
 }
 
 fn python() -> Result<()> {
-    run(pip_program(RUFF)?.args(["format", "--check"]).args(files(&["*.py"])?))?;
-    run(pip_program(RUFF)?.arg("check").args(files(&["*.py"])?))?;
+    run(pip_program(RUFF)?.args(["format", "--check"]).args(files(&[".py"])?))?;
+    run(pip_program(RUFF)?.arg("check").args(files(&[".py"])?))?;
     handlers("handler.py")?.iter().try_for_each(|handler| {
         let mut mypy = pip_program("mypy==2.5.0")?;
         mypy.args(["--strict", "--cache-dir=.berth/mypy", "handler.py"]).current_dir(handler);
@@ -52,7 +54,7 @@ fn python() -> Result<()> {
 }
 
 fn go() -> Result<()> {
-    let unformatted = output(Command::new("gofmt").arg("-l").args(files(&["*.go"])?))?;
+    let unformatted = output(Command::new("gofmt").arg("-l").args(files(&[".go"])?))?;
     ensure!(unformatted.is_empty(), "gofmt would change {unformatted}");
     handlers("go.mod")?.iter().map(String::as_str).chain(["sdk/go"]).try_for_each(|module| {
         let mut vet = Command::new("go");
@@ -66,27 +68,35 @@ fn go() -> Result<()> {
 
 fn c() -> Result<()> {
     let mut format = pip_program("clang-format==23.1.8")?;
-    run(format.args(["--dry-run", "--Werror"]).args(files(&["*.c", "*.h"])?))?;
+    run(format.args(["--dry-run", "--Werror"]).args(files(&[".c", ".h"])?))?;
     let bindings = format!("-isystem{}/c/.berth/bindings", guests::LANGUAGES);
     let mut tidy = pip_program("clang-tidy==23.1.8")?;
-    tidy.arg("--quiet").args(files(&["*.c"])?);
+    tidy.arg("--quiet").args(files(&[".c"])?);
     run(tidy.args(["--", "-std=gnu23", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Isdk/c", &bindings]))
 }
 
-/// Those that git has, or could have.
-fn files(patterns: &[&str]) -> Result<Vec<String>> {
-    let mut git = Command::new("git");
-    git.args(["ls-files", "--cached", "--others", "--exclude-standard"]).args(patterns);
-    Ok(output(&mut git)?
-        .lines()
-        .filter(|file| Path::new(file).exists())
-        .map(String::from)
-        .collect())
+/// The files below these folders whose names end so, without what builds leave.
+fn files_in(folders: &[&str], endings: &[&str]) -> Result<Vec<String>> {
+    let is_source = |entry: &DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        !(name.starts_with('.')
+            || ["target", "node_modules", "package-lock.json"].contains(&&*name))
+    };
+    let entries =
+        folders.iter().flat_map(|it| WalkDir::new(it).into_iter().filter_entry(is_source));
+    let paths = entries.map(|entry| Ok(entry?.path().display().to_string()));
+    let mut paths = paths.collect::<Result<Vec<_>>>()?;
+    paths.retain(|path| endings.iter().any(|ending| path.ends_with(ending)));
+    ensure!(!paths.is_empty(), "no file ends in {endings:?}");
+    Ok(paths)
+}
+
+fn files(endings: &[&str]) -> Result<Vec<String>> {
+    files_in(&["sdk", "plugins", guests::LANGUAGES], endings)
 }
 
 /// The folders of the shop's and the conformance suite's handlers that have this file.
 fn handlers(file: &str) -> Result<Vec<String>> {
-    let patterns = ["plugins", guests::LANGUAGES].map(|root| format!("{root}/*/{file}"));
-    let found = files(&patterns.each_ref().map(String::as_str))?;
+    let found = files_in(&["plugins", guests::LANGUAGES], &[file])?;
     Ok(found.iter().filter_map(|path| Some(path.rsplit_once('/')?.0.to_owned())).collect())
 }
