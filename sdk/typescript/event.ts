@@ -28,7 +28,7 @@ export class Event<Payload = unknown> {
   declare readonly tenantId: string | undefined;
   /** 1 on the first try. */
   declare readonly attempt: number;
-  readonly #bytes: Uint8Array;
+  #bytes: Uint8Array;
   #payload: Payload | undefined;
 
   constructor(envelope: Envelope) {
@@ -46,7 +46,10 @@ export class Event<Payload = unknown> {
   /** The payload as the publisher wrote it. */
   get bytes(): Uint8Array {
     // The bindings' arrays are of another realm, and fail `instanceof`.
-    return new Uint8Array(this.#bytes);
+    if (!(this.#bytes instanceof Uint8Array)) {
+      this.#bytes = new Uint8Array(this.#bytes);
+    }
+    return this.#bytes;
   }
 
   /** Parsed JSON, or null for none. A whole number that a `number` cannot hold is a `bigint`. */

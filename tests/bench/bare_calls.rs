@@ -42,6 +42,8 @@ async fn main() -> Result<()> {
     // As berth has it, since a host cannot do without a time limit.
     let mut config = Config::new();
     config.cache(Some(Cache::new(CacheConfig::new())?)).epoch_interruption(true);
+    // So that it finds what berth has compiled in the cache.
+    config.native_unwind_info(false);
     let engine = Engine::new(&config)?;
     let component = Component::from_file(&engine, &arguments[1])?;
 

@@ -1,7 +1,6 @@
 //! `berth test`: a case fails whenever the handler does something else, and leaves nothing behind.
 
 use berth_tests::database::Engine;
-use berth_tests::language_guest;
 use berth_tests::site::{Output, Site};
 use serde_json::{Value, json};
 
@@ -9,9 +8,7 @@ use crate::{acting, event};
 
 fn site(engine: Engine) -> Site {
     let site = Site::on(engine, "defaults = { sql = true, http = ['http://127.0.0.1:1'] }");
-    site.put(site.plugin("a", "h"), language_guest("rust"));
-    let things = berth_tests::language_file("migrations/001_things.sql");
-    site.migration("a", "001_things.sql", str::from_utf8(&things).unwrap());
+    crate::languages::deploy(&site, "rust");
     site
 }
 

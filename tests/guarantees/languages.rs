@@ -53,8 +53,7 @@ fn c() {
 fn conforms(language: &str, place: &str) -> (Site, Host) {
     let site =
         Site::new("defaults = { sql = true, http = ['http://127.0.0.1:1'], timeout = '3s' }");
-    site.put(site.plugin("a", "h"), language_guest(language));
-    site.put(own(&site, "migrations/001_things.sql"), language_file("migrations/001_things.sql"));
+    deploy(&site, language);
     site.put(own(&site, "h/cases/conformance.json"), language_file("conformance.json"));
     if ["typescript", "python", "go"].contains(&language) {
         let traps = language_file(&format!("{language}/cases/traps.json"));
@@ -72,6 +71,13 @@ fn conforms(language: &str, place: &str) -> (Site, Host) {
     let host = runs_long_on_default_settings(&site, language);
     reloads_and_reaches_a_server(&site, &host, language);
     (site, host)
+}
+
+/// The language's guest as `a/h`, with its table.
+pub fn deploy(site: &Site, language: &str) {
+    site.put(site.plugin("a", "h"), language_guest(language));
+    let things = language_file("migrations/001_things.sql");
+    site.migration("a", "001_things.sql", str::from_utf8(&things).unwrap());
 }
 
 fn own(site: &Site, path: &str) -> String {

@@ -16,8 +16,7 @@ const TARGET: &str = "wasm32-wasip2";
 pub fn cargo_for_wasm(workspace: &str) -> Result<Command> {
     let mut cargo = cargo([]);
     cargo.current_dir(workspace).env("CARGO_BUILD_TARGET", TARGET);
-    give_rust(&mut cargo)?.env("CARGO_TARGET_DIR", target_folder()?);
-    Ok(cargo)
+    for_guests(cargo)
 }
 
 /// Returns the folder of the components.
@@ -32,11 +31,9 @@ pub fn build_languages(binaries: &Path) -> Result<PathBuf> {
     Ok(std::path::absolute(LANGUAGES)?)
 }
 
-/// `berth`, able to build Rust. All guests share a target folder, and so their dependencies.
+/// `berth`, able to build Rust.
 pub fn berth_for_rust(binaries: &Path) -> Result<Command> {
-    let mut berth = Command::new(binaries.join("berth"));
-    give_rust(&mut berth)?.env("CARGO_TARGET_DIR", target_folder()?);
-    Ok(berth)
+    for_guests(Command::new(binaries.join("berth")))
 }
 
 /// The same for every language.
@@ -44,6 +41,12 @@ pub fn berth(binaries: &Path) -> Result<Command> {
     let mut berth = berth_for_rust(binaries)?;
     give_zig(&mut berth)?;
     Ok(berth)
+}
+
+/// All guests share a target folder, and so their dependencies.
+fn for_guests(mut command: Command) -> Result<Command> {
+    give_rust(&mut command)?.env("CARGO_TARGET_DIR", target_folder()?);
+    Ok(command)
 }
 
 pub fn give_rust(command: &mut Command) -> Result<&mut Command> {

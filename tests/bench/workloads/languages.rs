@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use berth_tests::LANGUAGES;
+use berth_tests::site::Output;
 
 use super::Bars;
 use crate::Options;
@@ -56,7 +57,6 @@ fn bare_calls(Backlog { site, shape, .. }: &Backlog, language: &str) -> Sample {
     site.put("payloads", String::from_iter((1..=shape.events).map(|it| shape.payload(it) + "\n")));
     let mut calls = Command::new(berth_tests::binary("bare-calls"));
     calls.args(["bare.wasm", "payloads"].map(|file| site.path(file)));
-    let output = calls.env("XDG_CACHE_HOME", berth_tests::binary("test-cache")).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    Sample::from([(Rate, String::from_utf8(output.stdout).unwrap().trim().parse().unwrap())])
+    calls.env("XDG_CACHE_HOME", berth_tests::binary("test-cache"));
+    Sample::from([(Rate, Output::of(&mut calls, "").ok().trim().parse().unwrap())])
 }

@@ -17,18 +17,7 @@ const READ: &str = "select sequence from invoices where customer = $1 order by p
 
 static WORK: LazyLock<Work> = LazyLock::new(|| {
     let name = config::get("work").unwrap_or_default();
-    let all = [
-        Stateless,
-        Reject,
-        Insert,
-        InsertAndEmit,
-        ReadAndInsert,
-        Count,
-        CountOrFail,
-        Call,
-        CallWithNoInbox,
-    ];
-    all.into_iter().find(|work| work.name() == name).expect("a known `work`")
+    serde_json::from_value(name.into()).expect("a known `work`")
 });
 
 static URL: LazyLock<String> = LazyLock::new(|| config::get("url").unwrap_or_default());

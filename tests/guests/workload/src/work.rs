@@ -1,6 +1,6 @@
 //! The workloads' work, compiled into the handler and into its native peers alike.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 pub const EVENT_TYPE: &str = "bench.order.placed";
 pub const EMITTED_TYPE: &str = "bench.invoice.issued";
@@ -10,7 +10,9 @@ pub const INSERT: &str = "insert into invoices (customer, sequence, cents) value
 /// It fails where `$1` is 0.
 pub const COUNT: &str = "update counters set total = total + 1 / $1::bigint where id = $2";
 
-#[derive(Clone, Copy, PartialEq)]
+/// Its name is for the handler's `config` and the Spring listeners.
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Work {
     Stateless,
     Reject,
@@ -24,19 +26,9 @@ pub enum Work {
 }
 
 impl Work {
-    /// As the handler's `config` and the Spring listeners have it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Stateless => "stateless",
-            Self::Reject => "reject",
-            Self::Insert => "insert",
-            Self::InsertAndEmit => "insert-and-emit",
-            Self::ReadAndInsert => "read-and-insert",
-            Self::Count => "count",
-            Self::CountOrFail => "count-or-fail",
-            Self::Call => "call",
-            Self::CallWithNoInbox => "call-with-no-inbox",
-        }
+    #[cfg(not(target_family = "wasm"))]
+    pub fn name(self) -> String {
+        serde_json::json!(self).as_str().unwrap().to_owned()
     }
 }
 
