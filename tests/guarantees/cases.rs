@@ -79,3 +79,11 @@ fn a_real_database_keeps_nothing_and_no_case_sees_another() {
     test(&site, case("sql", json!({})), "").ok();
     Output::of(site.command("test").env("BERTH_DATABASE", only_the_flag_counts), "").ok();
 }
+
+#[test]
+fn a_login_in_a_url_is_refused_and_not_repeated() {
+    let config = json!({"url": "http://user:hunter2@127.0.0.1:1/a"});
+    let refused =
+        test(&site(Engine::Sqlite), json!({"event": acting("e", "fetch"), "config": config}), "");
+    assert!(!refused.fails_with("a URL cannot hold a login").stdout.contains("hunter2"));
+}

@@ -63,6 +63,14 @@ fn a_guest_that_emits_without_end_fails_alone() {
 }
 
 #[test]
+fn an_emitted_key_that_postgres_cannot_store_fails_its_own_event() {
+    let site = one_handler("defaults.retry.max_attempts = 1");
+    site.publish([doing("nul", [json!({"emit": {"type": "out", "key": "a\0b"}})])]);
+    let _host = site.run();
+    assert_eq!(deaths(&site, 1), ["nul INVALID_EVENT"]);
+}
+
+#[test]
 fn a_leaking_guest_is_retired_before_an_event_pays() {
     let site = one_handler("defaults.memory = '16MiB'");
     site.publish(numbered(0..100, |_| json!({"act": "leak"})));
