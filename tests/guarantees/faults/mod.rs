@@ -1,0 +1,1 @@
+//! Secured clusters, the group protocols, and outages.

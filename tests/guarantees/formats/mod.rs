@@ -1,0 +1,1 @@
+//! The wire formats of other systems, and their outbox tables.

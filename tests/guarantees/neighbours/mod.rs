@@ -1,0 +1,1 @@
+//! berth beside other systems' own clients.
