@@ -1,13 +1,8 @@
 //! All set-up: `cargo xtask demo`, `test`, `services`, `bench`, `lint` and `berth`.
 
-mod cache;
 mod demo;
 mod guests;
-mod java;
-mod kafka;
 mod lint;
-mod postgres;
-mod process;
 mod tools;
 
 use std::path::{Path, PathBuf};
@@ -15,10 +10,10 @@ use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use clap::Parser;
-
-use kafka::Kafka;
-use postgres::Postgres;
-use process::{cargo, run};
+use xtask::kafka::Kafka;
+use xtask::postgres::Postgres;
+use xtask::process::{self, cargo, run};
+use xtask::{cache, java};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]

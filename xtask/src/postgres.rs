@@ -3,7 +3,7 @@
 use std::fs;
 use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
@@ -29,6 +29,7 @@ const SETTINGS: [&str; 8] = [
 
 pub struct Postgres {
     server: Running,
+    command: Command,
     folder: TempDir,
     port: u16,
 }
@@ -65,15 +66,23 @@ impl Postgres {
 
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         eprintln!("Starting PostgreSQL on 127.0.0.1:{port}");
-        let (mut postgres, log) = (tool(programs.join("postgres")), folder.path().join("log"));
-        postgres
+        let mut command = tool(programs.join("postgres"));
+        command
             .args(["-D", "data", "-p", &port.to_string()])
             .args(SETTINGS.map(|setting| format!("--{setting}")));
-        let mut server = Running::start(postgres.stderr(fs::File::create(&log)?))?;
-        server
-            .await_line(&log, "ready to accept connections")
-            .context("PostgreSQL did not start")?;
-        Ok(Self { server, folder, port })
+        let server = serve(&mut command, folder.path())?;
+        Ok(Self { server, command, folder, port })
+    }
+
+    /// SIGINT is a clean shutdown. After SIGQUIT, the next start recovers as from a crash.
+    pub fn stop(&mut self, signal: Signal) -> Result<()> {
+        self.server.end_with(signal).map(drop)
+    }
+
+    /// With the same data and port.
+    pub fn start_again(&mut self) -> Result<()> {
+        self.server = serve(&mut self.command, self.folder.path())?;
+        Ok(())
     }
 
     pub fn variables(&self) -> [(&'static str, String); 2] {
@@ -95,6 +104,13 @@ impl Drop for Postgres {
     fn drop(&mut self) {
         let _ = self.server.end_with(Signal::QUIT);
     }
+}
+
+fn serve(postgres: &mut Command, folder: &Path) -> Result<Running> {
+    let log = folder.join("log");
+    let mut server = Running::start(postgres.stderr(fs::File::create(&log)?))?;
+    server.await_line(&log, "ready to accept connections").context("PostgreSQL did not start")?;
+    Ok(server)
 }
 
 /// Debian keeps them off the PATH.

@@ -1,0 +1,7 @@
+//! The launchers of real Kafka and PostgreSQL, which the tasks and the tests share.
+
+pub mod cache;
+pub mod java;
+pub mod kafka;
+pub mod postgres;
+pub mod process;
