@@ -16,7 +16,6 @@ mod telemetry;
 mod toolchains;
 mod wasm;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 #[global_allocator]
@@ -35,7 +34,7 @@ fn main() -> ExitCode {
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            let _ = writeln!(std::io::stderr(), "error: {error:#}");
+            telemetry::write_last_error(&error);
             ExitCode::FAILURE
         }
     }

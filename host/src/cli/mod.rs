@@ -2,6 +2,7 @@
 
 mod build;
 mod check;
+mod completions;
 mod connect;
 mod dead;
 mod dev;
@@ -20,7 +21,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use clap::parser::ValueSource;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use tracing::level_filters::LevelFilter;
 
 use crate::config::{Settings, Source};
@@ -64,6 +65,8 @@ enum Command {
     Outbox(outbox::Command),
     /// Stop holding the events of a handler whose file has been deleted
     Retire(retire::Arguments),
+    /// Print a script that completes berth's commands and options in a shell
+    Completions(completions::Arguments),
 }
 
 #[derive(Args)]
@@ -84,6 +87,21 @@ struct Options {
     /// How much to log: error, warn, info or debug
     #[arg(long, global = true, env = "BERTH_LOG", default_value = "info", value_name = "LEVEL")]
     log: LevelFilter,
+    /// How to write the log
+    #[arg(
+        long,
+        global = true,
+        env = "BERTH_LOG_FORMAT",
+        default_value = "text",
+        value_name = "FORMAT"
+    )]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
 }
 
 impl CommandLine {
@@ -100,11 +118,13 @@ impl CommandLine {
     }
 
     pub async fn execute(self) -> Result<()> {
-        let Options { config, brokers, database, plugins, log } = self.options;
-        telemetry::init(
-            log,
-            if matches!(self.command, Command::Run) { Style::Service } else { Style::Readable },
-        );
+        let Options { config, brokers, database, plugins, log, log_format } = self.options;
+        let style = match (log_format, &self.command) {
+            (LogFormat::Json, _) => Style::Json,
+            (LogFormat::Text, Command::Run) => Style::Service,
+            (LogFormat::Text, _) => Style::Readable,
+        };
+        telemetry::init(log, style);
         // Parsed here, because clap's errors repeat the value, which may hold a password.
         let source = Source {
             file: config,
@@ -130,6 +150,7 @@ impl CommandLine {
             Command::Publish(arguments) => publish::execute(&source, arguments).await,
             Command::Outbox(command) => outbox::execute(&source, command).await,
             Command::Retire(arguments) => retire::execute(&source, arguments).await,
+            Command::Completions(arguments) => completions::execute(arguments),
             Command::Dead(command) => dead::execute(&source, command).await,
         }
     }

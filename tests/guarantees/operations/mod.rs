@@ -1,1 +1,3 @@
 //! What an operator sees, and can do.
+
+mod terminal;

@@ -1,7 +1,8 @@
 //! Logs, on standard error.
 
 use std::fmt::{self, Debug};
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
@@ -20,21 +21,28 @@ pub enum Style {
     Service,
     /// The time of day alone, for a person at a terminal.
     Readable,
+    /// One JSON object a line.
+    Json,
 }
 
+static IS_JSON: AtomicBool = AtomicBool::new(false);
+
 pub fn init(level: LevelFilter, style: Style) {
+    IS_JSON.store(matches!(style, Style::Json), Ordering::Relaxed);
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let clock: fn(&mut Writer<'_>) -> fmt::Result = match style {
-        Style::Service => |out| write!(out, "{:.3}", jiff::Timestamp::now()),
+        Style::Service | Style::Json => |out| write!(out, "{:.3}", jiff::Timestamp::now()),
         Style::Readable => |out| write!(out, "{}", jiff::Timestamp::now().strftime("%T%.3f")),
     };
     let lines = tracing_subscriber::fmt::layer()
-        .fmt_fields(Fields(style))
         .with_writer(std::io::stderr)
-        .with_ansi(colour)
         .with_target(false)
         .with_timer(clock)
         .log_internal_errors(false);
+    let lines = match style {
+        Style::Json => lines.json().flatten_event(true).with_ansi(false).boxed(),
+        _ => lines.fmt_fields(Fields(style)).with_ansi(colour).boxed(),
+    };
     // Only berth's own events: a library's may quote a payload.
     tracing_subscriber::registry()
         .with(lines)
@@ -48,6 +56,19 @@ pub fn init(level: LevelFilter, style: Style) {
         tracing::error!(cause, place, "berth has a bug and stops; no event is lost");
         std::process::exit(PANIC_EXIT_CODE);
     }));
+}
+
+/// The error that ends a command. It is written at any level, and is JSON where the log is.
+pub fn write_last_error(error: &anyhow::Error) {
+    let message = format!("{error:#}");
+    let line = if IS_JSON.load(Ordering::Relaxed) {
+        let timestamp = format!("{:.3}", jiff::Timestamp::now());
+        serde_json::json!({"timestamp": timestamp, "level": "ERROR", "message": message})
+            .to_string()
+    } else {
+        format!("error: {message}")
+    };
+    let _ = writeln!(std::io::stderr(), "{line}");
 }
 
 /// For a person, text of several lines, such as a stack trace, goes below its log line.
