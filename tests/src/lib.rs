@@ -1,8 +1,12 @@
 //! What the guarantee tests and the benchmark share: a project folder, the real binary, real Kafka.
 
 pub mod database;
+pub mod debezium;
 pub mod host;
+pub mod jvm;
 pub mod kafka;
+pub mod otlp;
+pub mod peer;
 pub mod proxy;
 pub mod site;
 pub mod web;

@@ -1,5 +1,6 @@
 //! Downloads and toolchains, kept outside the checkout.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -26,4 +27,13 @@ pub fn entry(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathB
             .or_else(|error| if entry.exists() { Ok(()) } else { Err(error) })?;
     }
     Ok(entry)
+}
+
+/// An entry's name that changes with the files that it is built from.
+pub fn name_for(name: &str, files: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<String> {
+    let mut contents = DefaultHasher::new();
+    for file in files {
+        std::fs::read(file)?.hash(&mut contents);
+    }
+    Ok(format!("{name}-{:x}", contents.finish()))
 }

@@ -1,6 +1,5 @@
 //! Java programs: their jars from Maven Central, and their own classes.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -9,6 +8,8 @@ use anyhow::Result;
 use crate::{cache, process};
 
 pub const SPRING: &str = "tests/peers/spring";
+pub const DEBEZIUM: &str = "tests/peers/debezium";
+pub const NEIGHBOURS: &str = "tests/peers/neighbours";
 const PLUGIN: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1";
 /// The last that runs on Java 17.
 const FORMATTER: &str = "com.google.googlejavaformat:google-java-format:1.28.0:jar:all-deps";
@@ -16,12 +17,8 @@ const FORMATTER: &str = "com.google.googlejavaformat:google-java-format:1.28.0:j
 /// A folder with the jars of the project's `pom.xml`, and whatever its `src/` holds, compiled.
 pub fn build(project: &str) -> Result<PathBuf> {
     let (pom, sources) = (Path::new(project).join("pom.xml"), sources(project)?);
-    let mut contents = DefaultHasher::new();
-    for file in sources.iter().chain([&pom]) {
-        std::fs::read(file)?.hash(&mut contents);
-    }
     let name = project.rsplit('/').next().unwrap_or(project);
-    cache::entry(&format!("{name}-{:x}", contents.finish()), |folder| {
+    cache::entry(&cache::name_for(name, sources.iter().chain([&pom]))?, |folder| {
         eprintln!("Fetching the jars of {project} from Maven Central");
         for file in sources.iter().chain([&pom]).filter(|file| !is_java(file)) {
             std::fs::copy(file, folder.join(file.file_name().unwrap_or_default()))?;

@@ -7,7 +7,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::process::{cargo, output, run};
 use crate::tools::{npm_program, pip_program};
-use crate::{guests, java};
+use crate::{guests, java, otlp};
 
 const DENY: [&str; 4] = ["--locked", "--", "--deny", "warnings"];
 const RUFF: &str = "ruff==0.17.8";
@@ -15,7 +15,7 @@ const RUFF: &str = "ruff==0.17.8";
 pub fn everything() -> Result<()> {
     run(&mut cargo(["fmt", "--all", "--check"]))?;
     run(cargo(["clippy", "--workspace", "--all-targets"]).args(DENY))?;
-    java::lint(java::SPRING)?;
+    [java::SPRING, java::NEIGHBOURS].into_iter().try_for_each(java::lint)?;
     // A build checks TypeScript's types, and gives the other checkers the wrappers and bindings.
     let binaries = crate::build_host("debug")?;
     run(guests::berth(&binaries)?.arg("build"))?;
@@ -54,8 +54,11 @@ fn python() -> Result<()> {
 }
 
 fn go() -> Result<()> {
-    let unformatted = output(Command::new("gofmt").arg("-l").args(files(&[".go"])?))?;
+    let unformatted =
+        output(Command::new("gofmt").arg("-l").args(files(&[".go"])?).arg(otlp::RECEIVER))?;
     ensure!(unformatted.is_empty(), "gofmt would change {unformatted}");
+    // The build runs `go vet`.
+    otlp::build()?;
     handlers("go.mod")?.iter().map(String::as_str).chain(["sdk/go"]).try_for_each(|module| {
         let mut vet = Command::new("go");
         run(vet

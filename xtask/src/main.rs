@@ -3,6 +3,7 @@
 mod demo;
 mod guests;
 mod lint;
+mod otlp;
 mod tools;
 
 use std::path::{Path, PathBuf};
@@ -66,6 +67,9 @@ fn perform(task: Task) -> Result<()> {
                 run(guests::berth(&binaries)?.arg("test"))?;
             }
             guests::give_zig(guests::give_rust(&mut test)?)?;
+            test.env("BERTH_TEST_NEIGHBOURS", java::build(java::NEIGHBOURS)?);
+            test.env("BERTH_TEST_DEBEZIUM", java::build(java::DEBEZIUM)?);
+            test.env("BERTH_TEST_OTLP", otlp::build()?);
             on_services(test.arg("--").args(filters), &binaries)
         }
         Task::Services => {
@@ -82,7 +86,7 @@ fn perform(task: Task) -> Result<()> {
             let mut bench = Command::new(binaries.join("bench"));
             bench.env("BERTH_TEST_SPRING", java::build(java::SPRING)?);
             bench.env("BERTH_TEST_PARALLEL", java::build("tests/peers/parallel")?);
-            bench.env("BERTH_TEST_DEBEZIUM", java::build("tests/peers/debezium")?);
+            bench.env("BERTH_TEST_DEBEZIUM", java::build(java::DEBEZIUM)?);
             on_services(bench.args(options), &binaries)
         }
         Task::Lint => lint::everything(),

@@ -2,7 +2,6 @@
 
 pub mod berth;
 pub mod debezium;
-mod jvm;
 pub mod native;
 pub mod spring;
 pub mod sql_only;
@@ -10,4 +9,10 @@ pub mod sql_only;
 /// For a group or a connector that no earlier run has used.
 fn fresh_name() -> String {
     format!("run{}", std::time::UNIX_EPOCH.elapsed().unwrap().as_micros())
+}
+
+/// A JVM lives through a whole table, and so stays warm. Its peak of memory counts from now on.
+fn watch(jvm: &berth_tests::jvm::Jvm) -> u32 {
+    crate::measure::forget_peak(jvm.0.id());
+    jvm.0.id()
 }

@@ -4,11 +4,11 @@ use std::cell::RefCell;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{ChildStdout, Stdio};
 
+use berth_tests::jvm::Jvm;
 use berth_tests::site::Site;
 use berth_tests::{database, kafka, until};
 
 use super::debezium::Debezium;
-use super::jvm::Jvm;
 use crate::measure::Sample;
 use crate::task::{Task, records_in, verify_orders};
 use crate::work::Work;
@@ -103,7 +103,7 @@ impl Spring {
         let concurrency = partitions.min(wanted.split(' ').next().unwrap().parse().unwrap());
         let (work, settings) = (task.work.name(), format!("{settings} concurrency={concurrency}"));
         self.ask(&format!("work={work} topic={topic} group={group} dead={group}.dead {settings}"));
-        Listener { spring: self, task, group, pid: self.jvm.watch() }
+        Listener { spring: self, task, group, pid: super::watch(&self.jvm) }
     }
 
     fn ask(&self, line: &str) -> String {

@@ -1,4 +1,4 @@
-//! A peer's Java process. It lives through a whole table, and so stays warm.
+//! A peer's Java process.
 
 use std::path::PathBuf;
 use std::process::{Child, Command};
@@ -10,7 +10,7 @@ impl Jvm {
     pub fn command(peers: &[&str], heap: &str, class: &str) -> Command {
         let home = std::env::var_os("JAVA_HOME").map(|home| PathBuf::from(home).join("bin"));
         let mut java = Command::new(home.unwrap_or_default().join("java"));
-        let folders = peers.iter().map(|it| berth_tests::from_xtask(&format!("BERTH_TEST_{it}")));
+        let folders = peers.iter().map(|it| crate::from_xtask(&format!("BERTH_TEST_{it}")));
         let classes = Vec::from_iter(folders.map(|folder| format!("{folder}:{folder}/*")));
         java.args([
             "-XX:+UseParallelGC",
@@ -20,12 +20,6 @@ impl Jvm {
         java.args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]);
         java.args(["-cp", &classes.join(":"), class]);
         java
-    }
-
-    /// Its pid, with its peak of memory counted from now on.
-    pub fn watch(&self) -> u32 {
-        crate::measure::forget_peak(self.0.id());
-        self.0.id()
     }
 }
 

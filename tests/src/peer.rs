@@ -1,0 +1,63 @@
+//! Another system's program, which prints lines of JSON, and ends when its input does.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use serde::de::DeserializeOwned;
+
+use crate::find;
+
+pub struct Peer<Line> {
+    child: Child,
+    lines: Arc<Mutex<Vec<Line>>>,
+    reader: Option<JoinHandle<()>>,
+}
+
+impl<Line: Clone + DeserializeOwned + Send + 'static> Peer<Line> {
+    pub fn start(command: &mut Command) -> Self {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        let lines = Arc::<Mutex<Vec<Line>>>::default();
+        let shared = lines.clone();
+        let reader = std::thread::spawn(move || {
+            for line in stdout.lines().map(Result::unwrap) {
+                let line = serde_json::from_str(&line).expect(&line);
+                shared.lock().unwrap().push(line);
+            }
+        });
+        Self { child, lines, reader: Some(reader) }
+    }
+
+    pub fn lines(&self) -> Vec<Line> {
+        self.lines.lock().unwrap().clone()
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    /// Returns all that it printed.
+    #[track_caller]
+    pub fn stop(mut self) -> Vec<Line> {
+        drop(self.child.stdin.take());
+        let status = find("the peer's exit", || self.child.try_wait().unwrap());
+        assert!(status.success(), "{status}");
+        self.kill()
+    }
+
+    /// Returns all that it printed.
+    pub fn kill(mut self) -> Vec<Line> {
+        self.child.kill().unwrap();
+        self.reader.take().unwrap().join().unwrap();
+        self.lines()
+    }
+}
+
+impl<Line> Drop for Peer<Line> {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
