@@ -66,6 +66,10 @@ impl Host {
         self.child.id()
     }
 
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
+    }
+
     pub fn lines_with(&self, text: &str) -> Vec<String> {
         self.log.lock().unwrap().lines.iter().filter(|line| line.contains(text)).cloned().collect()
     }

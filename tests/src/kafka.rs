@@ -198,7 +198,9 @@ impl Group {
     }
 
     pub fn committed_in(&self, partitions: TopicPartitionList) -> Vec<i64> {
-        let committed = self.client.committed_offsets(partitions, TIMEOUT).unwrap();
+        // The coordinator may be moving.
+        let ask = || self.client.committed_offsets(partitions.clone(), TIMEOUT).ok();
+        let committed = find("the committed offsets", ask);
         committed.elements().iter().map(|entry| entry.offset().to_raw().unwrap().max(-1)).collect()
     }
 

@@ -11,13 +11,24 @@ pub mod proxy;
 pub mod site;
 pub mod web;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(90);
 
+static OVERRIDES: OnceLock<HashMap<&str, String>> = OnceLock::new();
+
+/// For a program that starts servers of its own.
+pub fn override_xtask(variables: impl IntoIterator<Item = (&'static str, String)>) {
+    OVERRIDES.set(HashMap::from_iter(variables)).unwrap();
+}
+
 pub fn from_xtask(name: &str) -> String {
-    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run this with `cargo xtask`"))
+    let own = OVERRIDES.get().and_then(|variables| variables.get(name).cloned());
+    own.or_else(|| std::env::var(name).ok())
+        .unwrap_or_else(|| panic!("{name} is not set: run this with `cargo xtask`"))
 }
 
 pub fn binary(name: &str) -> PathBuf {

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::io::{Read, Result, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, RwLock, RwLockWriteGuard};
 
 use crate::kafka;
@@ -16,10 +16,29 @@ type Connections = Arc<Mutex<Option<Vec<TcpStream>>>>;
 /// A change to each Kafka frame that goes one way.
 type Edit = Option<Arc<dyn Fn(&mut Vec<u8>) + Send + Sync>>;
 
+pub const PRODUCE: u16 = 0;
+pub const OFFSET_COMMIT: u16 = 8;
+
+/// Cuts one connection in the middle of an exchange.
+#[derive(Clone, Copy)]
+pub struct Tripwire {
+    pub request: fn(&[u8]) -> bool,
+    /// With none, the request is lost. Else it arrives, and the first such answer is lost.
+    pub answer: Option<fn(&[u8]) -> bool>,
+}
+
+/// What every connection passes.
+#[derive(Default)]
+struct Obstacles {
+    gate: RwLock<()>,
+    tripwire: Mutex<Option<Tripwire>>,
+}
+
 pub struct Proxy {
+    /// For brokers, a list.
     pub address: String,
     connections: Connections,
-    gate: Arc<RwLock<()>>,
+    obstacles: Arc<Obstacles>,
     refused: Arc<AtomicUsize>,
 }
 
@@ -34,11 +53,10 @@ impl Proxy {
 
     /// Each producer's first batch is refused once, as by a leader that has yet to learn of the topic.
     pub fn refusing_first_batches(topic: &str) -> Self {
-        const PRODUCE: [u8; 2] = [0, 0];
         const PRODUCER_ID: std::ops::Range<usize> = 43..51;
         let (topic, producers) = (topic.as_bytes().to_vec(), Mutex::new(HashSet::new()));
         Self::to_brokers(Some(Arc::new(move |frame| {
-            if frame.get(4..6) == Some(&PRODUCE) {
+            if is_request(frame, PRODUCE) {
                 // After the name come the number of partitions, an index, a length and the batch.
                 let index_end = position(frame, &topic).unwrap() + topic.len() + 5;
                 let length =
@@ -81,21 +99,24 @@ impl Proxy {
     }
 
     fn serve(nodes: Vec<((String, u16), TcpListener)>, edits: [Edit; 2]) -> Self {
+        let addresses = nodes.iter().map(|(_, ours)| ours.local_addr().unwrap().to_string());
         let proxy = Self {
-            address: nodes[0].1.local_addr().unwrap().to_string(),
+            address: Vec::from_iter(addresses).join(","),
             connections: Arc::new(Mutex::new(Some(vec![]))),
-            gate: Arc::default(),
+            obstacles: Arc::default(),
             refused: Arc::default(),
         };
         for (broker, listener) in nodes {
-            let (connections, edits, gate) =
-                (proxy.connections.clone(), edits.clone(), proxy.gate.clone());
+            let (connections, edits, obstacles) =
+                (proxy.connections.clone(), edits.clone(), proxy.obstacles.clone());
             let refused = proxy.refused.clone();
             std::thread::spawn(move || {
                 for client in listener.incoming().flatten() {
                     if let Some(open) = connections.lock().unwrap().as_mut() {
                         open.extend(
-                            connect(client, &broker, edits.clone(), &gate).into_iter().flatten(),
+                            connect(client, &broker, edits.clone(), &obstacles)
+                                .into_iter()
+                                .flatten(),
                         );
                     } else {
                         refused.fetch_add(1, Ordering::Relaxed);
@@ -114,7 +135,16 @@ impl Proxy {
 
     /// Nothing passes, and nothing is closed, until this is dropped.
     pub fn stall(&self) -> RwLockWriteGuard<'_, ()> {
-        self.gate.write().unwrap()
+        self.obstacles.gate.write().unwrap()
+    }
+
+    /// It trips once. Returns the earlier one, if that has not tripped.
+    pub fn set_tripwire(&self, tripwire: Option<Tripwire>) -> Option<Tripwire> {
+        std::mem::replace(&mut self.obstacles.tripwire.lock().unwrap(), tripwire)
+    }
+
+    pub fn has_tripwire(&self) -> bool {
+        self.obstacles.tripwire.lock().unwrap().is_some()
     }
 
     /// How many connections were tried while it was cut.
@@ -133,20 +163,46 @@ impl Drop for Proxy {
     }
 }
 
+impl Obstacles {
+    /// Whether the connection ends here. `is_snagged` is the connection's: its request has matched.
+    fn trip(&self, bytes: &[u8], is_request: bool, is_snagged: &AtomicBool) -> bool {
+        let trips = |tripwire: &mut Tripwire| {
+            if is_request && (tripwire.request)(bytes) {
+                is_snagged.store(true, Ordering::Relaxed);
+                return tripwire.answer.is_none();
+            }
+            !is_request
+                && is_snagged.load(Ordering::Relaxed)
+                && tripwire.answer.is_some_and(|matches| matches(bytes))
+        };
+        let mut tripwire = self.tripwire.lock().unwrap();
+        if tripwire.is_none() {
+            is_snagged.store(false, Ordering::Relaxed);
+        }
+        tripwire.take_if(trips).is_some()
+    }
+}
+
 fn connect(
     client: TcpStream,
     broker: &(String, u16),
     [requests, answers]: [Edit; 2],
-    gate: &Arc<RwLock<()>>,
+    obstacles: &Arc<Obstacles>,
 ) -> Result<[TcpStream; 2]> {
     let server = TcpStream::connect(broker)?;
-    for (from, to, edit) in [(&client, &server, requests), (&server, &client, answers)] {
-        let (from, to, gate) = (from.try_clone()?, to.try_clone()?, gate.clone());
+    let is_snagged = Arc::<AtomicBool>::default();
+    let ways = [(&client, &server, requests, true), (&server, &client, answers, false)];
+    for (from, to, edit, is_request) in ways {
+        let (from, to) = (from.try_clone()?, to.try_clone()?);
+        let (obstacles, is_snagged) = (obstacles.clone(), is_snagged.clone());
         to.set_nodelay(true)?;
         std::thread::spawn(move || {
             while let Ok(bytes) = next_bytes(&from, &edit) {
-                drop(gate.read());
-                if bytes.is_empty() || (&to).write_all(&bytes).is_err() {
+                drop(obstacles.gate.read());
+                if bytes.is_empty()
+                    || obstacles.trip(&bytes, is_request, &is_snagged)
+                    || (&to).write_all(&bytes).is_err()
+                {
                     break;
                 }
             }
@@ -170,6 +226,10 @@ fn next_bytes(mut from: &TcpStream, edit: &Edit) -> Result<Vec<u8>> {
     Ok(frame)
 }
 
-fn position(frame: &[u8], part: &[u8]) -> Option<usize> {
+pub fn is_request(frame: &[u8], api_key: u16) -> bool {
+    frame.get(4..6) == Some(&api_key.to_be_bytes())
+}
+
+pub fn position(frame: &[u8], part: &[u8]) -> Option<usize> {
     frame.windows(part.len()).position(|bytes| bytes == part)
 }

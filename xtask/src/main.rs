@@ -1,4 +1,4 @@
-//! All set-up: `cargo xtask demo`, `test`, `services`, `bench`, `lint` and `berth`.
+//! All set-up: `cargo xtask demo`, `test`, `chaos`, `services`, `bench`, `lint` and `berth`.
 
 mod demo;
 mod guests;
@@ -26,6 +26,11 @@ enum Task {
         /// Passed to the test binaries, such as a test's name
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         filters: Vec<String>,
+    },
+    /// Check the guarantees under seeded faults, on three brokers. `chaos -- --help` lists the options
+    Chaos {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        options: Vec<String>,
     },
     /// Keep Kafka and PostgreSQL up for work by hand, until Ctrl-C
     Services,
@@ -72,6 +77,10 @@ fn perform(task: Task) -> Result<()> {
             test.env("BERTH_TEST_OTLP", otlp::build()?);
             on_services(test.arg("--").args(filters), &binaries)
         }
+        Task::Chaos { options } => {
+            let binaries = build_host("debug")?;
+            run(with_binaries(Command::new(binaries.join("chaos")).args(options), &binaries)?)
+        }
         Task::Services => {
             let (kafka, postgres) = (Kafka::start(9092)?, Postgres::start()?);
             println!("export BERTH_BROKERS={0} BERTH_TEST_BROKERS={0}", kafka.brokers);
@@ -106,11 +115,15 @@ fn build_host(profile: &str) -> Result<PathBuf> {
     Ok(target_folder()?.join(profile))
 }
 
+fn with_binaries<'a>(command: &'a mut Command, binaries: &Path) -> Result<&'a mut Command> {
+    Ok(command
+        .env("BERTH_TEST_BINARIES", binaries)
+        .env("BERTH_TEST_GUESTS", guests::build_tests()?))
+}
+
 /// Runs a command that needs the binary, the test guests, Kafka and PostgreSQL.
 fn on_services(command: &mut Command, binaries: &Path) -> Result<()> {
-    command
-        .env("BERTH_TEST_BINARIES", binaries)
-        .env("BERTH_TEST_GUESTS", guests::build_tests()?)
+    with_binaries(command, binaries)?
         .env("BERTH_TEST_LANGUAGES", guests::build_languages(binaries)?);
     let lacks = |name: &str| std::env::var_os(name).is_none_or(|value| value.is_empty());
     let kafka = lacks("BERTH_TEST_BROKERS").then(|| Kafka::start(0)).transpose()?;
