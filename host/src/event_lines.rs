@@ -3,9 +3,12 @@
 use std::borrow::Cow;
 use std::io::{BufRead, Read};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use berth_core::envelope::{Envelope, even_if_null};
-use berth_core::record::Record;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use berth_core::envelope::Envelope;
+use berth_core::formats::json::even_if_null;
+use berth_core::formats::{Fields, Outbound};
 use berth_core::routes::{Routes, key_at};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -22,6 +25,9 @@ pub struct Line<'a> {
     r#type: Cow<'a, str>,
     #[serde(borrow, default, deserialize_with = "even_if_null")]
     payload: Option<&'a RawValue>,
+    payload_base64: Option<String>,
+    #[serde(borrow)]
+    attributes: Option<&'a RawValue>,
     #[serde(borrow)]
     key: Option<&'a RawValue>,
     id: Option<String>,
@@ -34,12 +40,11 @@ pub struct Line<'a> {
 }
 
 /// A line that has passed every check.
-pub struct Event<'a> {
+pub struct Event {
     pub line: u64,
-    pub topic: String,
-    fields: Line<'a>,
-    own_key: Option<Cow<'a, str>>,
-    routes: &'a Routes,
+    pub outbound: Outbound,
+    /// Its route names a key that the payload lacks, so the id stands in.
+    pub lacks_key: bool,
 }
 
 pub struct EventLines<'a, R> {
@@ -55,7 +60,7 @@ impl<'a, R: BufRead> EventLines<'a, R> {
         Self { input, name, routes, line: 0, buffer: String::new() }
     }
 
-    pub fn next_event(&mut self) -> Result<Option<Event<'_>>> {
+    pub fn next_event(&mut self) -> Result<Option<Event>> {
         let found = self.read_line();
         let event = found.and_then(|found| found.then(|| self.parse()).transpose());
         event.with_context(|| format!("{}:{}", self.name, self.line))
@@ -83,7 +88,7 @@ impl<'a, R: BufRead> EventLines<'a, R> {
         self.buffer.trim_start_matches('\u{feff}').trim_end()
     }
 
-    fn parse(&self) -> Result<Event<'_>> {
+    fn parse(&self) -> Result<Event> {
         ensure!(
             self.json().trim_start().starts_with('{'),
             "expected one JSON object on each line; `jq -c '.[]'` makes that of an array"
@@ -100,8 +105,8 @@ impl<'a, R: BufRead> EventLines<'a, R> {
     }
 }
 
-impl<'a> Event<'a> {
-    pub fn check(fields: Line<'a>, line: u64, routes: &'a Routes) -> Result<Self> {
+impl Event {
+    pub fn check(fields: Line<'_>, line: u64, routes: &Routes) -> Result<Self> {
         ensure!(!fields.r#type.is_empty(), "`type` is empty");
         ensure!(fields.id.as_deref() != Some(""), "`id` is empty");
         ensure!(fields.version != Some(0), "`version` starts at 1");
@@ -111,37 +116,34 @@ impl<'a> Event<'a> {
         );
         let own_key =
             fields.key.map(|key| key_at("", key).context("`key` must be a string or a number"));
-        let topic =
-            routes.topic(&fields.r#type).context("`type` has no route, so it is also the topic")?;
-        Ok(Self { line, topic, own_key: own_key.transpose()?, routes, fields })
-    }
-
-    /// Also tells whether the route names a key that the payload lacks, so that the id stands in.
-    pub fn to_record(&self) -> (Record, bool) {
-        let Self { fields, own_key, routes, .. } = self;
-        let key = own_key.clone().or_else(|| routes.key(&fields.r#type, fields.payload));
-        let envelope = Envelope {
-            id: fields
-                .id
-                .as_deref()
-                .map(Cow::from)
-                .unwrap_or_else(|| uuid::Uuid::now_v7().to_string().into()),
-            event_type: Cow::Borrowed(&fields.r#type),
-            version: fields.version.unwrap_or(1),
-            occurred_at: fields
-                .occurred_at
-                .as_deref()
-                .map(Cow::from)
-                .unwrap_or_else(|| format!("{:.3}", jiff::Timestamp::now()).into()),
-            payload: fields.payload,
-            traceparent: fields.traceparent.as_deref().map(Cow::from),
-            correlation_id: fields.correlation_id.as_deref().map(Cow::from),
-            causation_id: fields.causation_id.as_deref().map(Cow::from),
-            tenant_id: fields.tenant_id.as_deref().map(Cow::from),
+        let payload = match (fields.payload, fields.payload_base64) {
+            (json, None) => json.map(|json| Cow::from(json.get().as_bytes())),
+            (None, Some(text)) => {
+                Some(BASE64_STANDARD.decode(text).context("`payloadBase64` is not Base64")?.into())
+            }
+            _ => bail!("an event has `payload` or `payloadBase64`, not both"),
         };
-        (
-            envelope.encode(key.as_deref().unwrap_or(&envelope.id)),
-            key.is_none() && routes.key_pointer(&fields.r#type).is_some(),
-        )
+        let attributes =
+            fields.attributes.map_or(Some(Fields::default()), |it| Fields::from_json(it.get()));
+        let routed_key = || Some(routes.key(&fields.r#type, payload.as_deref()?)?.into());
+        let key = own_key.transpose()?.or_else(routed_key);
+        let lacks_key = key.is_none() && routes.key_pointer(&fields.r#type).is_some();
+        let now = || format!("{:.3}", jiff::Timestamp::now());
+        let event = Envelope {
+            id: fields.id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string()).into(),
+            event_type: fields.r#type,
+            version: fields.version.unwrap_or(1),
+            occurred_at: fields.occurred_at.unwrap_or_else(now).into(),
+            payload,
+            key,
+            traceparent: fields.traceparent.map(Cow::from),
+            correlation_id: fields.correlation_id.map(Cow::from),
+            causation_id: fields.causation_id.map(Cow::from),
+            tenant_id: fields.tenant_id.map(Cow::from),
+            ..Envelope::default()
+        };
+        let outbound =
+            routes.encode(&event, &attributes.context("`attributes` must be an object")?)?;
+        Ok(Self { line, outbound, lacks_key })
     }
 }

@@ -1,5 +1,7 @@
 //! The headers of a dead letter and of its replay.
 
+use std::borrow::Cow;
+
 use crate::failure::Code;
 use crate::record::{Received, Record, TopicPartition};
 
@@ -45,11 +47,35 @@ impl Death {
     }
 }
 
+/// Where and when a record was first written.
+pub struct Origin<'a> {
+    pub timestamp_ms: Option<i64>,
+    recorded: Option<&'a str>,
+    at: &'a TopicPartition,
+    offset: i64,
+}
+
+impl<'a> Origin<'a> {
+    /// Only a copy's headers count: another system may use their names for something else.
+    pub fn of(received: &'a Received, at: &'a TopicPartition, is_copy: bool) -> Self {
+        let header = |name| is_copy.then(|| received.record.header_text(name)).flatten();
+        let recorded_ms = header(ORIGIN_TIMESTAMP).and_then(|ms| ms.parse().ok());
+        let timestamp_ms = recorded_ms.or(received.timestamp_ms);
+        Self { timestamp_ms, recorded: header(ORIGIN), at, offset: received.offset }
+    }
+
+    /// `<topic>/<partition>/<offset>`
+    pub fn place(&self) -> Cow<'a, str> {
+        self.recorded.map_or_else(|| format!("{}/{}", self.at, self.offset).into(), Cow::Borrowed)
+    }
+}
+
 /// The record with this death's headers in place of an earlier one's, so that they never pile up.
 pub fn dead_copy(received: &Received, from: &TopicPartition, death: &Death) -> Record {
     let record = &received.record;
     let source = format!("{from}/{}", received.offset);
-    let timestamp = received.timestamp_ms.map(|ms| ms.to_string());
+    let origin = Origin::of(received, from, replay_target(record).is_some());
+    let timestamp = origin.timestamp_ms.map(|ms| ms.to_string());
     let last = death.last_attempt();
     let attempt = last.map(|last| last.attempt.to_string());
     record.with_headers(&[
@@ -57,11 +83,8 @@ pub fn dead_copy(received: &Received, from: &TopicPartition, death: &Death) -> R
         ("x-error-code", Some(death.code().as_str().as_bytes())),
         ("x-attempt", attempt.as_deref().map(str::as_bytes)),
         (SOURCE, Some(source.as_bytes())),
-        (ORIGIN, record.header(ORIGIN).or(Some(source.as_bytes()))),
-        (
-            ORIGIN_TIMESTAMP,
-            record.header(ORIGIN_TIMESTAMP).or(timestamp.as_deref().map(str::as_bytes)),
-        ),
+        (ORIGIN, Some(origin.place().as_bytes())),
+        (ORIGIN_TIMESTAMP, timestamp.as_deref().map(str::as_bytes)),
         ("x-handler", last.map(|last| last.handler.as_bytes())),
         ("x-plugin-digest", last.map(|last| last.plugin_digest.as_bytes())),
     ])

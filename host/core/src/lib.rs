@@ -3,6 +3,7 @@
 pub mod dead_letter;
 pub mod envelope;
 pub mod failure;
+pub mod formats;
 pub mod names;
 pub mod pattern;
 pub mod plain_insert;

@@ -4,7 +4,7 @@ const MAX_NAME_BYTES: usize = 249;
 const DEAD_SUFFIX: &str = ".dead";
 const REPLAY_SUFFIX: &str = ".replay";
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum InvalidName {
     #[error("{0:?} cannot be a name in Kafka: use only letters, digits, `.`, `_` and `-`")]
     Characters(String),
@@ -40,6 +40,16 @@ pub fn dead_topic(group: &str, topic: &str) -> String {
 /// The inverse of [`dead_topic`].
 pub fn source_topic<'a>(group: &str, dead_topic: &'a str) -> Option<&'a str> {
     dead_topic.strip_prefix(group)?.strip_prefix('.')?.strip_suffix(DEAD_SUFFIX)
+}
+
+/// Only this group reads it. For formats whose other readers would take a replay for news.
+pub fn replay_topic(group: &str, topic: &str) -> String {
+    format!("{group}.{topic}{REPLAY_SUFFIX}")
+}
+
+/// The inverse of [`replay_topic`].
+pub fn replayed_topic<'a>(group: &str, replay_topic: &'a str) -> Option<&'a str> {
+    replay_topic.strip_suffix(REPLAY_SUFFIX)?.strip_prefix(group)?.strip_prefix('.')
 }
 
 pub fn replay_group(group: &str) -> String {

@@ -31,6 +31,11 @@ impl TypePattern {
         (!self.open).then_some(&self.stem)
     }
 
+    /// Without the `*`.
+    pub fn stem(&self) -> &str {
+        &self.stem
+    }
+
     /// Of two patterns that match a type, the greater is the narrower.
     pub(crate) fn narrowness(&self) -> (usize, bool) {
         (self.stem.len(), !self.open)

@@ -36,6 +36,10 @@ impl Record {
         self.fields().next().flatten()
     }
 
+    pub fn key_text(&self) -> Option<&str> {
+        str::from_utf8(self.key()?).ok()
+    }
+
     pub fn value(&self) -> Option<&[u8]> {
         self.fields().nth(1).flatten()
     }
@@ -43,6 +47,11 @@ impl Record {
     pub fn headers(&self) -> impl Iterator<Item = Header<'_>> {
         let mut fields = self.fields().skip(2);
         std::iter::from_fn(move || Some((fields.next()??, fields.next()?)))
+    }
+
+    pub fn text_headers(&self) -> impl Iterator<Item = (&str, &str)> {
+        let text = |bytes| str::from_utf8(bytes).ok();
+        self.headers().filter_map(move |(name, value)| Some((text(name)?, text(value?)?)))
     }
 
     /// The value of the last header with this name, as Kafka's own clients read it.
@@ -74,6 +83,13 @@ impl Record {
             NULL => Some(None),
             length => Some(rest.split_off(..length as usize)),
         })
+    }
+}
+
+impl std::fmt::Debug for Record {
+    /// Its size alone, so that no payload is logged by accident.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "a record of {} bytes", self.size_bytes())
     }
 }
 

@@ -31,13 +31,8 @@ impl Cursor {
     }
 
     /// Whether a replay of `filter` copies this record. Poison has no type.
-    pub fn wants(
-        &self,
-        filter: Option<&TypePattern>,
-        offset: i64,
-        event_type: Option<&str>,
-    ) -> bool {
-        let is = |types: &TypePattern| event_type.is_some_and(|name| types.matches(name));
+    pub fn wants(&self, filter: Option<&TypePattern>, offset: i64, event_types: &[&str]) -> bool {
+        let is = |types: &TypePattern| event_types.iter().any(|name| types.matches(name));
         let replayed = offset < self.offset
             || self.by_type.iter().any(|(types, mark)| offset < *mark && is(types));
         !replayed && filter.is_none_or(is)

@@ -5,6 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::value::RawValue;
 
+use crate::envelope::Envelope;
+use crate::formats::{Decoder, Fields, Format, Outbound, Unfit};
 use crate::names::{self, InvalidName};
 use crate::pattern::TypePattern;
 
@@ -15,6 +17,7 @@ pub struct Route {
     pub topic: Option<String>,
     /// A JSON pointer into the payload.
     pub key: Option<String>,
+    pub format: Format,
 }
 
 /// Where several routes match a type, the narrowest wins, whatever their order.
@@ -62,8 +65,49 @@ impl Routes {
     }
 
     /// The key that this type's route takes from the payload.
-    pub fn key<'a>(&self, event_type: &str, payload: Option<&'a RawValue>) -> Option<Cow<'a, str>> {
-        key_at(self.key_pointer(event_type)?, payload?)
+    pub fn key(&self, event_type: &str, payload: &[u8]) -> Option<String> {
+        let pointer = self.key_pointer(event_type)?;
+        key_at(pointer, serde_json::from_slice(payload).ok()?).map(Cow::into_owned)
+    }
+
+    pub fn format(&self, event_type: &str) -> &Format {
+        self.route(event_type).map_or(&Format::Envelope, |route| &route.format)
+    }
+
+    pub fn encode(&self, event: &Envelope<'_>, attributes: &Fields) -> Result<Outbound, Unfit> {
+        if event.event_type.is_empty() {
+            return Err(Unfit::Missing("type"));
+        }
+        self.format(&event.event_type).encode(self.topic(&event.event_type)?, event, attributes)
+    }
+
+    pub fn decoder(&self, topic: &str) -> Decoder {
+        let name = topic.strip_prefix(&self.prefix).unwrap_or(topic);
+        let leads_there = |route: &&Route| match &route.topic {
+            Some(topic) => topic == name,
+            None => self.route(name) == Some(route),
+        };
+        let routes = Vec::from_iter(self.routes.iter().filter(leads_there));
+        let types = |route: &&Route| match route.topic {
+            Some(_) => Some(route.types.clone()),
+            None => name.parse().ok(),
+        };
+        Decoder {
+            topic: topic.to_owned(),
+            format: routes.first().map(|route| route.format.clone()).unwrap_or_default(),
+            types: routes.iter().filter_map(types).collect(),
+        }
+    }
+
+    /// Where this group's dead letters of a topic are copied to, if not to the topic itself.
+    pub fn replay_topic(&self, group: &str, topic: &str) -> Option<String> {
+        (!self.decoder(topic).format.replays_in_place()).then(|| names::replay_topic(group, topic))
+    }
+
+    /// The topic whose records this one has: itself, unless it is a replay topic of this group.
+    pub fn source_of<'a>(&self, group: &str, topic: &'a str) -> &'a str {
+        let replayed = names::replayed_topic(group, topic);
+        replayed.filter(|source| self.replay_topic(group, source).is_some()).unwrap_or(topic)
     }
 
     fn route(&self, event_type: &str) -> Option<&Route> {
@@ -75,7 +119,7 @@ impl Routes {
         routes.max_by_key(|route| route.types.narrowness())
     }
 
-    fn prefixed(&self, topic: &str) -> Result<String, InvalidName> {
+    pub fn prefixed(&self, topic: &str) -> Result<String, InvalidName> {
         let topic = format!("{}{topic}", self.prefix);
         names::check_topic(&topic).map(|()| topic)
     }
@@ -110,6 +154,7 @@ mod tests {
             types: types.parse().unwrap(),
             topic: topic.map(String::from),
             key: None,
+            format: Format::Envelope,
         };
         Routes { prefix: "eu.".into(), routes: entries.iter().map(route).collect() }
     }

@@ -12,7 +12,7 @@ use crate::admin::SharedBoard;
 use crate::config::{DatabaseUrl, Settings};
 use crate::kafka::Producer;
 use crate::relay;
-use crate::store::Store;
+use crate::store::{ForeignTable, Store};
 
 /// Between two steps while old marks remain, so that pruning never takes much of the database.
 const PRUNE_PAUSE: Duration = Duration::from_millis(20);
@@ -52,6 +52,16 @@ impl Databases {
             self.settings.routes.clone(),
             self.stop.clone(),
         ));
+        // The in-process broker forgets what it is sent, and these tables are not berth's to lose.
+        let is_kept = !self.publisher.cluster.is_in_process();
+        for outbox in self.settings.outboxes_in(url).filter(|_| is_kept) {
+            self.relays.spawn(relay::drain(
+                ForeignTable::new(store.clone(), outbox.clone()),
+                self.publisher.clone(),
+                self.settings.routes.clone(),
+                self.stop.clone(),
+            ));
+        }
         tokio::spawn(prune(store.clone(), self.settings.database.inbox_retention));
         self.board.lock().databases.push(store.clone());
         open.push(store.clone());

@@ -1,6 +1,9 @@
 //! What happened is written down as the case is, with the fields that the case has, and the two are compared as text.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use berth_core::failure::FailureKind;
+use berth_core::formats::Fields;
 use bytes::Bytes;
 use serde_json::{Map, Value as Json, json};
 use similar::TextDiff;
@@ -98,6 +101,12 @@ fn emit(row: &NewRow, expected: Option<&Emit>) -> Emit {
         delay: row.delay.map(Into::into),
         correlation_id: names(|it| it.correlation_id.is_some()).then(|| row.correlation_id.clone()),
         tenant_id: names(|it| it.tenant_id.is_some()).then(|| row.tenant_id.clone()),
+        attributes: names(|it| it.attributes.is_some())
+            .then(|| row.attributes.as_deref().and_then(Fields::from_json).unwrap_or_default().0),
+        payload_base64: names(|it| it.payload_base64.is_some()).then(|| {
+            let bytes = row.payload_hex.as_ref().and_then(|digits| hex::decode(digits).ok());
+            BASE64_STANDARD.encode(bytes.or(row.payload.clone().map(Vec::from)).unwrap_or_default())
+        }),
     }
 }
 

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
-use berth_core::envelope::even_if_null;
+use berth_core::formats::json::even_if_null;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -85,6 +85,9 @@ pub struct Emit {
     pub correlation_id: Option<String>,
     #[serde(default, deserialize_with = "even_if_null")]
     pub tenant_id: Option<Option<String>>,
+    pub attributes: Option<BTreeMap<String, String>>,
+    /// For a payload that is not text.
+    pub payload_base64: Option<String>,
 }
 
 /// A duration, spelt one way however it was written.

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use berth_core::envelope::Envelope;
 use berth_core::failure::{Code, Failure, FailureKind};
+use berth_core::formats::Outbound;
 use berth_core::record::{Received, TopicPartition};
 use bytes::Bytes;
 use serde_json::Value as Json;
@@ -39,11 +39,14 @@ impl Stage<'_> {
     /// An error is the case's own, not the handler's.
     pub async fn try_out(&self, given: Given<'_>, expected: &Expected) -> Result<Happened> {
         let event = Event::check(given.event, 0, &self.context.routes).context("`event`")?;
-        let received =
-            Arc::new(Received { offset: 0, timestamp_ms: None, record: event.to_record().0 });
-        let envelope = Envelope::decode(&received.record)?;
+        let Outbound { topic, record, timestamp_ms } = event.outbound;
+        let timestamp_ms = timestamp_ms.or(Some(jiff::Timestamp::now().as_millisecond()));
+        let received = Arc::new(Received { offset: 0, timestamp_ms, record });
+        let decoder = self.context.routes.decoder(&topic);
+        let partition = Arc::new(TopicPartition { topic, partition: 0 });
+        let envelope = &decoder.decode(&received, &partition)?[0];
         ensure!(
-            self.handler.wants(&envelope.event_type),
+            self.handler.wants(envelope),
             "the handler does not subscribe to `{}`",
             envelope.event_type
         );
@@ -53,18 +56,13 @@ impl Stage<'_> {
         let mut context = self.context.clone();
         context.settings.config.extend(given.config);
         let context = Arc::new(context);
-        let partition = Arc::new(TopicPartition { topic: event.topic, partition: 0 });
         let (mut lease, stand_in) =
             (self.handler.lease(&context, &partition), StandIn::new(replies));
         lease.stand_in = Some(stand_in.clone());
 
         let mut transaction = Some(Box::new(self.prepare(&given.sql).await?));
-        let call = Call {
-            envelope: &envelope,
-            received: &received,
-            attempt: given.attempt,
-            on_fresh_instance: true,
-        };
+        let call =
+            Call { envelope, received: &received, attempt: given.attempt, on_fresh_instance: true };
         let returned = lease.call(call, &mut transaction).await;
         let mut transaction = *transaction.context("the call kept its transaction")?;
 

@@ -69,7 +69,14 @@ pub async fn execute(source: &Source, Command::Replay(arguments): Command) -> Re
     let max_age = (!force).then_some(settings.database.inbox_retention);
     let mut replay = Replay::new(
         &producer,
-        Request { group, types, limit, max_age, interrupted: super::interrupt::on_signal()? },
+        Request {
+            group,
+            routes: settings.routes.clone(),
+            types,
+            limit,
+            max_age,
+            interrupted: super::interrupt::on_signal()?,
+        },
     );
     let bar = output::progress("{wide_bar} {human_pos}/{human_len} dead letters read")?;
     let show = |total: u64, left| {

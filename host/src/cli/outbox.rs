@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::connect;
 use super::output::{Format, plural};
 use crate::config::Source;
-use crate::store::{Dialect, OutboxStats, Selection, Store, schema_script};
+use crate::store::{Dialect, ForeignTable, OutboxStats, Selection, Store, schema_script};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -74,6 +74,11 @@ pub async fn execute(source: &Source, command: Command) -> Result<()> {
             _ => store.outbox_stats().await.map(|stats| drop(report.0.insert(url.label(), stats))),
         };
         result.with_context(|| url.label())?;
+        for outbox in settings.outboxes_in(url).filter(|_| matches!(command, Command::Stats(_))) {
+            let label = format!("{} table {}", url.label(), outbox.table.as_str());
+            let stats = ForeignTable::new(store.clone(), outbox.clone()).stats().await;
+            report.0.insert(label.clone(), stats.context(label)?);
+        }
     }
     let (rows, result, kind) = match command {
         Command::Retry(rows) => (rows, Changed::Retried(changed), "failed or dead"),

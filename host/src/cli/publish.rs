@@ -7,13 +7,14 @@ use std::io::{BufRead, BufReader, Seek};
 use std::path::PathBuf;
 
 use anyhow::{Context, Error, Result, ensure};
+use berth_core::formats::Outbound;
 use serde::Serialize;
 use tracing::warn;
 
 use super::connect;
 use super::output::{self, Format, plural};
 use crate::config::Source;
-use crate::event_lines::EventLines;
+use crate::event_lines::{Event, EventLines};
 use crate::kafka::{Acknowledgement, Producer, Role, TopicSpec};
 
 const MAX_UNACKNOWLEDGED: usize = 20_000;
@@ -89,9 +90,9 @@ impl Publisher<'_> {
     async fn send_all(&mut self, mut events: EventLines<'_, impl BufRead>) -> Result<()> {
         let progress = output::progress("{spinner} events sent: {human_pos}")?;
         let (interrupted, mut warned_of_key) = (super::interrupt::on_signal()?, false);
-        while let Some(event) = events.next_event()? {
+        while let Some(Event { line, outbound, lacks_key }) = events.next_event()? {
             ensure!(!interrupted.is_cancelled(), "interrupted");
-            let (line, topic, (record, lacks_key)) = (event.line, &event.topic, event.to_record());
+            let Outbound { topic, record, .. } = &outbound;
             if lacks_key && !std::mem::replace(&mut warned_of_key, true) {
                 warn!(
                     line,
@@ -104,7 +105,7 @@ impl Publisher<'_> {
             }
             let sent = self
                 .producer
-                .send(topic, &record)
+                .send(&outbound)
                 .await
                 .with_context(|| format!("{}:{line}", self.name))?;
             self.unacknowledged.push_back((line, sent));

@@ -78,12 +78,14 @@ pub async fn execute(source: &Source, arguments: Arguments) -> Result<()> {
     arguments.format.print(&topology)
 }
 
-/// Each dead topic comes after its source, whose size limit it follows.
+/// Each dead or replay topic comes after its source, whose size limit it follows.
 fn topic_specs(plans: &[Plan], settings: &Settings) -> Vec<TopicSpec> {
     let mut specs = Vec::new();
     for plan in plans {
         for topic in plan.topics() {
-            specs.extend([TopicSpec::events(&topic), TopicSpec::dead(&plan.context.group, &topic)]);
+            let group = &plan.context.group;
+            specs.extend([TopicSpec::events(&topic), TopicSpec::dead(group, &topic)]);
+            specs.extend(TopicSpec::replay(&settings.routes, group, &topic));
         }
     }
     let routed = settings

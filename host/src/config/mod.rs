@@ -6,6 +6,8 @@ mod document;
 mod hints;
 mod kafka;
 mod origin;
+mod outboxes;
+mod routes;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -17,10 +19,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use berth_core::names;
-use berth_core::pattern::TypePattern;
-use berth_core::routes::{Route, Routes};
+use berth_core::routes::Routes;
 use serde::Deserialize;
-use toml::Spanned;
 
 pub use context::{ContextSettings, OnExhausted, OnPoison};
 pub use database::{DatabaseSettings, DatabaseUrl, PostgresUrl, TlsMode};
@@ -28,6 +28,9 @@ use document::Document;
 pub use hints::{did_you_mean, explain_json};
 pub use kafka::{Brokers, KafkaSettings, Property, TopicSettings};
 pub use origin::Origin;
+use outboxes::OutboxEntry;
+pub use outboxes::{AGGREGATE_TYPE, ForeignOutbox, Shape};
+use routes::RouteEntry;
 pub use values::Scalar;
 
 const DEFAULT_FILE: &str = "berth.toml";
@@ -56,6 +59,7 @@ pub struct Settings {
     pub kafka: KafkaSettings,
     pub topics: TopicSettings,
     pub routes: Arc<Routes>,
+    pub outboxes: Vec<ForeignOutbox>,
     pub database: DatabaseSettings,
     pub admin: AdminSettings,
     defaults: ContextSettings,
@@ -71,6 +75,7 @@ struct File {
     kafka: KafkaSettings,
     topics: TopicSettings,
     routes: Vec<RouteEntry>,
+    outboxes: Vec<OutboxEntry>,
     database: DatabaseSettings,
     admin: AdminSettings,
     defaults: ContextSettings,
@@ -83,23 +88,6 @@ pub struct AdminSettings {
     /// None is the default address, which `berth dev` gives up when it is taken.
     #[serde(deserialize_with = "values::listen_address")]
     pub listen: Option<SocketAddr>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct RouteEntry {
-    types: Spanned<values::OneOrMany>,
-    topic: Option<Spanned<String>>,
-    #[serde(default, rename = "format")]
-    _format: Format,
-    key: Option<Spanned<String>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Format {
-    #[default]
-    Envelope,
 }
 
 impl Source {
@@ -141,12 +129,14 @@ impl Source {
             context.database.iter_mut().for_each(|url| url.resolve_in(self.folder()));
         }
         check_groups(&document, &file)?;
+        file.outboxes.retain(|_| !self.is_only_database);
         let plugins_are_optional = file.plugins.is_none() && self.plugins.is_none();
         let plugins = self.folder().join(file.plugins.unwrap_or("plugins".into()));
         Ok(Settings {
             plugins: self.plugins.clone().unwrap_or(plugins),
             plugins_are_optional,
-            routes: Arc::new(routes(&document, &file.topics.prefix, file.routes)?),
+            routes: Arc::new(routes::routes(&document, &file.topics.prefix, &file.routes)?),
+            outboxes: outboxes::outboxes(&document, &file.outboxes, file.database.url.as_ref())?,
             kafka: file.kafka,
             topics: file.topics,
             database: file.database,
@@ -167,6 +157,13 @@ pub struct Identity {
     pub database: Option<DatabaseUrl>,
     pub routes: Arc<Routes>,
     pub settings: ContextSettings,
+}
+
+impl Identity {
+    /// The topic whose records this one has: itself, unless it is one of this context's replay topics.
+    pub fn source_of<'a>(&self, topic: &'a str) -> &'a str {
+        self.routes.source_of(&self.group, topic)
+    }
 }
 
 impl Settings {
@@ -197,11 +194,16 @@ impl Settings {
     /// Every database that the settings name, once.
     pub fn databases(&self) -> Vec<&DatabaseUrl> {
         let own = self.all_contexts().filter_map(|context| context.database.as_ref());
+        let foreign = self.outboxes.iter().filter_map(|outbox| outbox.database.as_ref());
         let mut distinct = Vec::new();
-        for url in self.database.url.iter().chain(own) {
+        for url in self.database.url.iter().chain(own).chain(foreign) {
             distinct.extend((!distinct.contains(&url)).then_some(url));
         }
         distinct
+    }
+
+    pub fn outboxes_in(&self, url: &DatabaseUrl) -> impl Iterator<Item = &ForeignOutbox> {
+        self.outboxes.iter().filter(move |outbox| outbox.database.as_ref() == Some(url))
     }
 
     fn all_contexts(&self) -> impl Iterator<Item = &ContextSettings> {
@@ -249,34 +251,4 @@ fn check_groups(document: &Document, file: &File) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn routes(document: &Document, prefix: &str, entries: Vec<RouteEntry>) -> Result<Routes> {
-    let mut routes: Vec<Route> = Vec::new();
-    for RouteEntry { types, topic, key, .. } in entries {
-        if let Some(topic) = &topic {
-            let names = [topic.get_ref().clone(), format!("{prefix}{topic}")];
-            names
-                .iter()
-                .try_for_each(|name| names::check_topic(name))
-                .map_err(|error| document.error(topic.span(), error))?;
-        }
-        if let Some(key) = key.as_ref().filter(|key| !key.get_ref().starts_with('/')) {
-            bail!(document.error(
-                key.span(),
-                "`key` is a JSON pointer into the payload, such as \"/orderId\""
-            ));
-        }
-        for pattern in &types.get_ref().0 {
-            let pattern: TypePattern =
-                pattern.parse().map_err(|error| document.error(types.span(), error))?;
-            if routes.iter().any(|route| route.types == pattern) {
-                bail!(document.error(types.span(), format!("`{pattern}` already has a route")));
-            }
-            let (topic, key) =
-                (topic.clone().map(Spanned::into_inner), key.clone().map(Spanned::into_inner));
-            routes.push(Route { types: pattern, topic, key });
-        }
-    }
-    Ok(Routes { prefix: prefix.to_owned(), routes })
 }

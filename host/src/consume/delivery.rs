@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use berth_core::envelope::Envelope;
+use berth_core::envelope::{Envelope, Events};
 use berth_core::failure::Failure;
 use berth_core::record::TopicPartition;
 use berth_core::retry::Attempts;
@@ -43,6 +43,18 @@ pub enum Called {
     Raced(Attempts),
 }
 
+/// One call to make.
+#[derive(Clone, Copy)]
+struct Errand<'e> {
+    /// Its index in the courier's.
+    lease: usize,
+    envelope: &'e Envelope<'e>,
+    attempts: Attempts,
+    /// Of the calls that stand or fall together: one, or all of a stream's.
+    is_first: bool,
+    is_last: bool,
+}
+
 /// Delivers the records of one partition under one plan.
 pub struct Courier<'a> {
     plan: &'a Plan,
@@ -55,8 +67,9 @@ pub struct Courier<'a> {
     marks: Option<Marks>,
     /// Of calls that reached outside and wrote nothing. The job must write them before it settles their records.
     pub unwritten_marks: Vec<Mark>,
-    /// Of the latest turn, by index into `leases`. Kept here, so that success allocates nothing.
-    calls: Vec<(usize, Called)>,
+    /// Of the latest turn, by index into `leases` and into its events. Of a stream, only the last.
+    /// Kept here, so that success allocates nothing.
+    calls: Vec<(usize, usize, Called)>,
 }
 
 impl<'a> Courier<'a> {
@@ -87,9 +100,10 @@ impl<'a> Courier<'a> {
         let is_spared = turns.len() >= BACKLOG_RECORDS
             && !(settings.reaches_outside() || self.store.meets_repeats())
             && self.store.may_share()
-            && !turns.iter().any(Turn::is_troubled);
+            && !turns.iter().any(|turn| turn.is_troubled() || turn.is_stream());
         if settings.inbox && !is_spared {
-            let ids = Vec::from_iter(turns.iter().filter_map(|turn| Some(&*turn.envelope()?.id)));
+            let events = turns.iter().filter_map(Turn::events).flat_map(|events| events.iter());
+            let ids = Vec::from_iter(events.map(Envelope::identity));
             if !ids.is_empty() {
                 self.marks = Some(self.store.read_marks(&ids).await?);
             }
@@ -125,55 +139,94 @@ impl<'a> Courier<'a> {
         place: Option<usize>,
     ) -> Result<(), Fault> {
         self.calls.clear();
-        let Some(envelope) = turn.envelope() else { return Ok(()) };
-        for index in 0..self.leases.len() {
-            let handler = self.leases[index].handler;
-            let attempts = match turn
-                .progress
-                .as_ref()
-                .and_then(|progress| progress.handlers.get(&handler.name))
-            {
-                _ if !handler.wants(&envelope.event_type) => continue,
-                None => Attempts::default(),
-                Some(HandlerProgress::Retrying { attempts, due }) if *due <= Instant::now() => {
-                    *attempts
-                }
-                Some(_) => continue,
-            };
-            let called = if self
-                .marks
-                .as_ref()
-                .is_some_and(|marks| marks.contains(&handler.name, &envelope.id))
-            {
-                Called::Duplicate
-            } else {
-                self.call(index, attempts, turn, envelope, place).await?
-            };
-            if let (Some(marks), Called::Succeeded) = (&mut self.marks, &called) {
-                // For a second copy further on in this job. A rollback ends the job.
-                marks.insert(&handler.name, &envelope.id);
+        let envelope = match turn.events() {
+            None => return Ok(()),
+            Some(Events::One(envelope)) => envelope,
+            Some(Events::Stream(events)) => {
+                return Box::pin(self.call_for_stream(events, turn, place)).await;
             }
-            self.calls.push((index, called));
+        };
+        for lease in 0..self.leases.len() {
+            let handler = self.leases[lease].handler;
+            let history = turn.progress.as_ref().and_then(|it| it.handlers.get(&handler.name));
+            let Some(attempts) = due_attempts(history).filter(|_| handler.wants(envelope)) else {
+                continue;
+            };
+            let errand = Errand { lease, envelope, attempts, is_first: true, is_last: true };
+            let called = match self.is_marked(&errand) {
+                true => Called::Duplicate,
+                false => self.call(errand, turn, place).await?,
+            };
+            if let Called::Succeeded = called {
+                self.note_mark(&errand);
+            }
+            self.calls.push((lease, 0, called));
         }
         Ok(())
     }
 
+    /// Each event goes to its handlers before the next does. All calls commit together, so the
+    /// first failure ends them, and the stream has one count of attempts.
+    async fn call_for_stream(
+        &mut self,
+        events: &[Envelope<'_>],
+        turn: &Turn<'a>,
+        place: Option<usize>,
+    ) -> Result<(), Fault> {
+        let history = turn.progress.as_ref().and_then(|progress| progress.handlers.values().next());
+        let Some(attempts) = due_attempts(history) else { return Ok(()) };
+        let mut errands = Vec::new();
+        for (event, envelope) in events.iter().enumerate() {
+            let wanting =
+                (0..self.leases.len()).filter(|it| self.leases[*it].handler.wants(envelope));
+            let errand =
+                |lease| Errand { lease, envelope, attempts, is_first: false, is_last: false };
+            errands
+                .extend(wanting.map(errand).filter(|it| !self.is_marked(it)).map(|it| (event, it)));
+        }
+        let mut last = (0, 0, Called::Duplicate);
+        for (number, &(event, errand)) in errands.iter().enumerate() {
+            let errand =
+                Errand { is_first: number == 0, is_last: number + 1 == errands.len(), ..errand };
+            last = (errand.lease, event, self.call(errand, turn, place).await?);
+            if !matches!(last.2, Called::Succeeded) {
+                errands.clear();
+                break;
+            }
+        }
+        errands.iter().for_each(|(_, errand)| self.note_mark(errand));
+        self.calls.push(last);
+        Ok(())
+    }
+
+    fn is_marked(&self, errand: &Errand<'_>) -> bool {
+        let handler = &self.leases[errand.lease].handler.name;
+        self.marks.as_ref().is_some_and(|marks| marks.contains(handler, errand.envelope.identity()))
+    }
+
+    /// For a second copy further on in this job. A rollback ends the job.
+    fn note_mark(&mut self, errand: &Errand<'_>) {
+        if let Some(marks) = &mut self.marks {
+            marks.insert(&self.leases[errand.lease].handler.name, errand.envelope.identity());
+        }
+    }
+
     async fn call(
         &mut self,
-        index: usize,
-        attempts: Attempts,
+        Errand { lease: index, envelope, attempts, is_first, is_last }: Errand<'_>,
         turn: &Turn<'a>,
-        envelope: &Envelope<'_>,
         place: Option<usize>,
     ) -> Result<Called, Fault> {
         let (context, handler, attempt) =
             (&self.plan.context, self.leases[index].handler, attempts.current());
         let transaction = self.transaction();
+        let mark = context.settings.inbox.then_some((&*handler.name, envelope.identity()));
         transaction.is_shared = place.is_some();
-        transaction.begin_call(
-            place.unwrap_or(0),
-            context.settings.inbox.then_some((&handler.name, &envelope.id)),
-        );
+        if is_first {
+            transaction.begin_call(place.unwrap_or(0), mark);
+        } else {
+            transaction.extend_call(mark);
+        }
         let on_fresh_instance = attempt > 1 && attempts.is_last(&context.settings.retry_policy());
         let call = Call { envelope, received: turn.received, attempt, on_fresh_instance };
         let result = self.leases[index].call(call, &mut self.transaction).await;
@@ -188,9 +241,7 @@ impl<'a> Courier<'a> {
 
         // A mark does not wait through another handler's call, which may be slow.
         let gathers_mark = context.settings.reaches_outside()
-            && !self.leases[index + 1..]
-                .iter()
-                .any(|later| later.handler.wants(&envelope.event_type));
+            && !self.leases[index + 1..].iter().any(|later| later.handler.wants(envelope));
         let transaction = self.transaction();
         let mut fault = transaction.take_fault();
         if place.is_some() {
@@ -205,6 +256,8 @@ impl<'a> Courier<'a> {
         }
         if fault.is_some() || result.is_err() {
             Box::pin(transaction.roll_back()).await;
+        } else if !is_last {
+            return Ok(Called::Succeeded);
         } else if gathers_mark && let Some(marks) = transaction.take_lone_marks() {
             self.unwritten_marks.extend(marks);
         } else if !transaction.is_empty() {
@@ -222,7 +275,7 @@ impl<'a> Courier<'a> {
     pub fn plain_verdict(&self, turn: &Turn<'a>) -> Option<Verdict> {
         (!turn.is_troubled() && self.all_went_well()).then(|| match self.calls[..] {
             [] => Verdict::Skipped,
-            _ if self.calls.iter().all(|(_, called)| matches!(called, Called::Duplicate)) => {
+            _ if self.calls.iter().all(|(.., called)| matches!(called, Called::Duplicate)) => {
                 Verdict::Duplicate
             }
             _ => Verdict::Handled,
@@ -239,16 +292,19 @@ impl<'a> Courier<'a> {
             Reading::Leaving => Verdict::Hold,
             Reading::Missing(handler) => failures.hold(received, progress, handler),
             Reading::Poison(cause) => failures.poison(received, progress, cause).await,
-            Reading::Event(envelope) => {
+            Reading::Events(events) => {
                 // A repeat that was called in vain must not pay for failing.
                 let marks = match self.marks.is_none() && self.plan.context.settings.inbox {
-                    true => self.store.read_marks(&[&envelope.id]).await,
+                    true => self.store.read_marks(&[events[0].identity()]).await,
                     false => Ok(Marks::default()),
                 };
-                for (index, called) in self.calls.drain(..) {
-                    let handler = self.leases[index].handler;
+                for (lease, event, called) in self.calls.drain(..) {
+                    let (handler, envelope) = (self.leases[lease].handler, &events[event]);
+                    if let Events::Stream(_) = events {
+                        progress.handlers.clear();
+                    }
                     let called = match (&marks, called) {
-                        (Ok(marks), _) if marks.contains(&handler.name, &envelope.id) => {
+                        (Ok(marks), _) if marks.contains(&handler.name, envelope.identity()) => {
                             Called::Duplicate
                         }
                         (Err(_), Called::Failed(attempts, _)) => Called::Raced(attempts),
@@ -256,18 +312,31 @@ impl<'a> Courier<'a> {
                     };
                     failures.note(handler, called, envelope, received, progress).await;
                 }
-                failures.conclude(envelope, received, progress).await
+                failures.conclude(events, received, progress).await
             }
         }
     }
 
     fn all_went_well(&self) -> bool {
-        self.calls.iter().all(|(_, called)| matches!(called, Called::Succeeded | Called::Duplicate))
+        self.calls
+            .iter()
+            .all(|(.., called)| matches!(called, Called::Succeeded | Called::Duplicate))
     }
 
     fn transaction(&mut self) -> &mut Transaction {
         self.transaction.get_or_insert_with(|| {
             Box::new(Transaction::new(self.store, self.plan.context.settings.timeout))
         })
+    }
+}
+
+/// None while no call is to be made.
+fn due_attempts(history: Option<&HandlerProgress>) -> Option<Attempts> {
+    match history {
+        None => Some(Attempts::default()),
+        Some(HandlerProgress::Retrying { attempts, due }) if *due <= Instant::now() => {
+            Some(*attempts)
+        }
+        Some(_) => None,
     }
 }

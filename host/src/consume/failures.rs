@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use berth_core::dead_letter::{Death, LastAttempt};
-use berth_core::envelope::{Envelope, Poison};
+use berth_core::envelope::Envelope;
 use berth_core::failure::{Code, Failure, FailureKind};
+use berth_core::formats::Poison;
 use berth_core::record::{Received, TopicPartition};
 use berth_core::retry::{self, Attempts};
 use tracing::{error, warn};
@@ -161,16 +162,16 @@ impl Failures<'_> {
     /// For a record with a history: it waits while any handler has a try left.
     pub async fn conclude(
         &self,
-        envelope: &Envelope<'_>,
+        events: &[Envelope<'_>],
         received: &Received,
         progress: &mut Progress,
     ) -> Verdict {
         let subscribers =
-            self.plan.handlers().filter(|handler| handler.wants(&envelope.event_type));
+            self.plan.handlers().filter(|handler| events.iter().any(|event| handler.wants(event)));
         if let Some(due) = progress.next_due(subscribers.map(|handler| handler.name.as_str())) {
             return Verdict::RetryAt(due);
         }
-        if let Err(error) = self.forgive_marked(envelope, progress).await {
+        if let Err(error) = self.forgive_marked(events, progress).await {
             self.store.store.note_health(Some(&error));
             return Verdict::RetryAt(Instant::now() + 4 * BURIAL_PATIENCE);
         }
@@ -188,7 +189,7 @@ impl Failures<'_> {
             return self.halt(received, progress, &death, None);
         }
         match first {
-            Some(death) => self.bury(received, progress, &death, Ok(envelope)).await,
+            Some(death) => self.bury(received, progress, &death, Ok(&events[0])).await,
             None if progress
                 .handlers
                 .values()
@@ -204,17 +205,24 @@ impl Failures<'_> {
     /// new owner has applied. That is no dead letter.
     async fn forgive_marked(
         &self,
-        envelope: &Envelope<'_>,
+        events: &[Envelope<'_>],
         progress: &mut Progress,
     ) -> Result<(), SqlError> {
         if self.plan.context.settings.inbox
             && progress.burial.is_none()
             && progress.deaths().next().is_some()
         {
-            let marks = self.store.read_marks(&[&envelope.id]).await?;
-            for (_, handler) in
-                progress.handlers.iter_mut().filter(|(name, _)| marks.contains(name, &envelope.id))
-            {
+            let ids = Vec::from_iter(events.iter().map(Envelope::identity));
+            let marks = self.store.read_marks(&ids).await?;
+            let is_marked = |name: &str| {
+                let handler = self.plan.handlers().find(|handler| handler.name == name);
+                let mut its = events
+                    .iter()
+                    .filter(|event| handler.is_none_or(|it| it.wants(event)))
+                    .peekable();
+                its.peek().is_some() && its.all(|event| marks.contains(name, event.identity()))
+            };
+            for (_, handler) in progress.handlers.iter_mut().filter(|(name, _)| is_marked(name)) {
                 *handler = HandlerProgress::Succeeded;
             }
         }
@@ -280,7 +288,7 @@ impl Failures<'_> {
         let (context, source) = (&self.plan.context, self.source(received));
         let handler = death.last_attempt().map(|last| last.handler.as_str());
         let burial = progress.burial.get_or_insert_with(|| {
-            dead_letters::bury(self.producer.clone(), &context.group, self.from, received, death)
+            dead_letters::bury(self.producer.clone(), context, self.from, received, death)
         });
         let Ok(result) = tokio::time::timeout(BURIAL_PATIENCE, burial).await else {
             progress.set_stuck(StuckState::Burying, Code::PUBLISH_NOT_ACKNOWLEDGED, handler, None);
@@ -309,7 +317,7 @@ impl Failures<'_> {
             reason = death.reason(),
             code = %death.code(),
             cause = decoded.err().map(Poison::to_string),
-            trace = envelope.and_then(|envelope| envelope.trace_id(&received.record)),
+            trace = envelope.and_then(Envelope::trace_id),
             "dead-lettered"
         );
         Verdict::Dead

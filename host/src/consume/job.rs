@@ -57,10 +57,14 @@ impl Runner {
             .into_iter()
             .map(|(ticket, pending)| (pending.received, (ticket, pending.progress)))
             .unzip();
-        let is_leaving = !self.plan.has_topic(&self.assignment.partition.topic);
+        let at = &*self.assignment.partition;
+        let decoder = self.plan.context.routes.decoder(self.plan.context.source_of(&at.topic));
+        let is_leaving = !self.plan.has_topic(&decoder.topic);
         let turns = records.iter().zip(histories).map(|(received, (ticket, progress))| {
-            let reading =
-                if is_leaving { Reading::Leaving } else { Reading::of(received, &self.plan) };
+            let reading = match is_leaving {
+                true => Reading::Leaving,
+                false => Reading::of(received, at, &decoder, &self.plan),
+            };
             Turn { ticket, received, progress, reading }
         });
         let outcomes = Vec::with_capacity(records.len());

@@ -25,6 +25,7 @@ use tracing::{error, warn};
 use session::{Event, Session};
 pub use status::{State, Status, StatusLine};
 
+use crate::config::Identity;
 use crate::kafka::{Producer, TopicSpec};
 use crate::plugins::Plan;
 
@@ -116,14 +117,13 @@ async fn keep_subscribed(
     let (mut subscribed, mut failures) = (BTreeSet::new(), 0);
     loop {
         let plan = plans.borrow_and_update().clone();
-        let (context, topics) = (&plan.context.name, plan.topics());
+        let (context, topics) = (&plan.context.name, plan.subscriptions());
         if topics != subscribed
             && !topics.is_empty()
             && plan.store().is_some()
             && plan.context.group == group
         {
-            if let Err(error) = ensure_topics(producer, context, group, &topics - &subscribed).await
-            {
+            if let Err(error) = ensure_topics(producer, &plan, &topics - &subscribed).await {
                 warn!(context, error = format!("{error:#}"), "cannot subscribe yet");
                 let _ = tokio::time::timeout(backoff.delay(failures), plans.changed()).await;
                 failures += 1;
@@ -139,14 +139,13 @@ async fn keep_subscribed(
     }
 }
 
-async fn ensure_topics(
-    producer: &Producer,
-    context: &str,
-    group: &str,
-    topics: BTreeSet<String>,
-) -> Result<()> {
-    for topic in &topics {
+async fn ensure_topics(producer: &Producer, plan: &Plan, added: BTreeSet<String>) -> Result<()> {
+    let Identity { name: context, group, routes, .. } = &*plan.context;
+    for topic in plan.topics().intersection(&added) {
         producer.ensure_topic(&TopicSpec::events(topic)).await?;
+        if let Some(replays) = TopicSpec::replay(routes, group, topic) {
+            producer.ensure_topic(&replays).await?;
+        }
         if let Err(error) = producer.ensure_topic(&TopicSpec::dead(group, topic)).await {
             warn!(
                 context,

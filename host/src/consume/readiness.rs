@@ -31,7 +31,7 @@ impl Session {
     pub fn is_ready(&self) -> bool {
         self.stop_deadline.is_none()
             && self.plan.store().is_some()
-            && self.subscribed == self.plan.topics()
+            && self.subscribed == self.plan.subscriptions()
             && self.subscribed.is_subset(&self.readiness.anchored)
     }
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use berth_core::dead_letter;
-use berth_core::envelope::{Envelope, Poison};
-use berth_core::record::Received;
+use berth_core::envelope::Events;
+use berth_core::formats::{Decoder, Poison};
+use berth_core::record::{Received, TopicPartition};
 use berth_core::scheduler::Ticket;
 
 use super::progress::{Pending, Progress};
@@ -17,8 +18,10 @@ pub struct Turn<'a> {
     pub reading: Reading<'a>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "the large one is nearly every record's")]
 pub enum Reading<'a> {
-    Event(Envelope<'a>),
+    /// Those that a handler wants.
+    Events(Events<'a>),
     /// No handler wants its type, or it is another context's replay.
     Unwanted,
     Poison(Poison),
@@ -29,36 +32,46 @@ pub enum Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    pub fn of(Received { record, .. }: &'a Received, plan: &'a Plan) -> Self {
-        if dead_letter::replay_target(record)
+    pub fn of(
+        received: &'a Received,
+        at: &'a TopicPartition,
+        decoder: &'a Decoder,
+        plan: &'a Plan,
+    ) -> Self {
+        if dead_letter::replay_target(&received.record)
             .is_some_and(|group| group != plan.context.group.as_bytes())
         {
             return Self::Unwanted;
         }
-        match Envelope::decode(record) {
-            Err(cause) => Self::Poison(cause),
-            Ok(envelope) => match plan.missing_handler(&envelope.event_type) {
-                Some(handler) => Self::Missing(handler),
-                None if plan.handlers().any(|handler| handler.wants(&envelope.event_type)) => {
-                    Self::Event(envelope)
-                }
-                None => Self::Unwanted,
-            },
+        let events = match decoder.decode(received, at) {
+            Ok(events) => events,
+            Err(cause) => return Self::Poison(cause),
+        };
+        if let Some(handler) =
+            events.iter().find_map(|event| plan.missing_handler(&event.event_type))
+        {
+            return Self::Missing(handler);
         }
+        let wanted = events.filter(|event| plan.handlers().any(|handler| handler.wants(event)));
+        wanted.map_or(Self::Unwanted, Self::Events)
     }
 }
 
 impl<'a> Turn<'a> {
-    pub fn envelope(&self) -> Option<&Envelope<'a>> {
+    pub fn events(&self) -> Option<&Events<'a>> {
         match &self.reading {
-            Reading::Event(envelope) => Some(envelope),
+            Reading::Events(events) => Some(events),
             _ => None,
         }
     }
 
+    pub fn is_stream(&self) -> bool {
+        matches!(self.reading, Reading::Events(Events::Stream(_)))
+    }
+
     /// Such a record shares no transaction.
     pub fn is_troubled(&self) -> bool {
-        self.progress.is_some() || !matches!(self.reading, Reading::Event(_) | Reading::Unwanted)
+        self.progress.is_some() || !matches!(self.reading, Reading::Events(_) | Reading::Unwanted)
     }
 
     pub fn into_pending(self) -> Pending {

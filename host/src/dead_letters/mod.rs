@@ -6,11 +6,13 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use berth_core::dead_letter::{Death, dead_copy};
+use berth_core::formats::Outbound;
 use berth_core::record::{Received, TopicPartition};
 use tracing::debug;
 
 pub use replay::{Replay, Request};
 
+use crate::config::Identity;
 use crate::kafka::{Producer, PublishError, TopicSpec};
 
 /// Resolves once the dead letter is acknowledged. It need not be polled to get there.
@@ -20,15 +22,16 @@ pub type Burial = Pin<Box<dyn Future<Output = Result<(), PublishError>> + Send +
 /// retention counts from the original's age.
 pub fn bury(
     producer: Arc<Producer>,
-    group: &str,
+    context: &Identity,
     from: &TopicPartition,
     received: &Received,
     death: &Death,
 ) -> Burial {
-    let (topic, copy) = (TopicSpec::dead(group, &from.topic), dead_copy(received, from, death));
+    let topic = TopicSpec::dead(&context.group, context.source_of(&from.topic));
+    let record = dead_copy(received, from, death);
+    let copy = Outbound { topic: topic.name.clone(), record, timestamp_ms: None };
     let task = tokio::spawn(async move {
-        let result =
-            async { producer.acknowledged(producer.send(&topic.name, &copy).await?).await }.await;
+        let result = async { producer.acknowledged(producer.send(&copy).await?).await }.await;
         // It may have been deleted: then the next try finds it again.
         if result.is_err()
             && let Err(error) = producer.ensure_topic(&topic).await

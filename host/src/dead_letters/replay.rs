@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use berth_core::envelope::Envelope;
+use berth_core::formats::Outbound;
 use berth_core::pattern::TypePattern;
 use berth_core::record::{Received, TopicPartition};
 use berth_core::replay::Cursor;
+use berth_core::routes::Routes;
 use berth_core::{dead_letter, names};
 use tokio_util::sync::CancellationToken;
 
@@ -23,6 +24,7 @@ const MAX_SILENCE: Duration = Duration::from_secs(45);
 
 pub struct Request {
     pub group: String,
+    pub routes: std::sync::Arc<Routes>,
     pub types: Option<TypePattern>,
     pub limit: Option<u64>,
     /// A dead letter older than this ends the replay.
@@ -183,11 +185,8 @@ impl<'a> Replay<'a> {
         partitions.iter().zip(starts).map(partition).collect()
     }
 
-    async fn take(
-        &mut self,
-        from: TopicPartition,
-        Received { offset, timestamp_ms, record }: &Received,
-    ) -> Result<()> {
+    async fn take(&mut self, from: TopicPartition, received: &Received) -> Result<()> {
+        let Received { offset, timestamp_ms, record } = received;
         let Some(partition) = self.owned.get_mut(&from) else { return Ok(()) };
         partition.position = offset + 1;
         if *offset >= partition.end {
@@ -196,9 +195,13 @@ impl<'a> Replay<'a> {
         let topic =
             names::source_topic(&self.request.group, &from.topic).context("not a dead topic")?;
         // `a.b.c.dead` belongs to the group `a` or to `a.b`. The header tells which.
-        let is_ours = dead_letter::source_topic(record).is_none_or(|source| source == topic);
-        let envelope = Envelope::decode(record).ok();
-        let event_type = envelope.as_ref().map(|envelope| &*envelope.event_type);
+        let Request { group, routes, .. } = &self.request;
+        let is_ours = dead_letter::source_topic(record)
+            .is_none_or(|source| routes.source_of(group, source) == topic);
+        let decoder = routes.decoder(topic);
+        let events = decoder.decode(received, &from).ok();
+        let event_type =
+            &Vec::from_iter(events.iter().flat_map(|it| it.iter()).map(|it| &*it.event_type));
         let mut copy = None;
         if is_ours && partition.cursor.wants(self.request.types.as_ref(), *offset, event_type) {
             let age_ms = timestamp_ms.map_or(0, |died_ms| {
@@ -216,13 +219,17 @@ impl<'a> Replay<'a> {
             }
             let sent = self
                 .producer
-                .send(topic, &dead_letter::replay_copy(record, &self.request.group))
+                .send(&Outbound {
+                    topic: routes.replay_topic(group, topic).unwrap_or(topic.to_owned()),
+                    record: dead_letter::replay_copy(record, group),
+                    timestamp_ms: None,
+                })
                 .await;
             copy = Some(sent.with_context(|| format!("cannot copy {from}/{offset}"))?);
             self.sent += 1;
         }
         self.batch_bytes += record.size_bytes();
-        self.batch.push(Read { from, offset: *offset, copy });
+        self.batch.push(Read { from: from.clone(), offset: *offset, copy });
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use berth_core::failure::Code;
-use berth_core::record::Record;
+use berth_core::formats::Outbound;
 use futures_util::FutureExt;
 use futures_util::future::{MaybeDone, maybe_done};
 use parking_lot::Mutex;
@@ -78,11 +78,10 @@ impl Producer {
         Ok(Self { cluster, log, role, client, dev_room })
     }
 
-    /// Queues the record behind those sent before it, with the current time as its timestamp.
+    /// Queues the record behind those sent before it.
     pub async fn send(
         &self,
-        topic: &str,
-        record: &Record,
+        Outbound { topic, record, timestamp_ms }: &Outbound,
     ) -> Result<Acknowledgement, PublishError> {
         if let Some(room) = &self.dev_room {
             room.reserve(self, topic, record).await?;
@@ -92,7 +91,7 @@ impl Producer {
             partition: None,
             key: record.key(),
             payload: record.value(),
-            timestamp: None,
+            timestamp: *timestamp_ms,
             headers: Some(message::outgoing_headers(record)),
         };
         loop {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail};
 use berth_core::failure::Code;
 use berth_core::names;
+use berth_core::routes::Routes;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::metadata::Metadata;
@@ -26,7 +27,7 @@ const CREATE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct TopicSpec {
     pub name: String,
-    /// For a dead topic, the topic whose records it must be able to hold.
+    /// For a dead or a replay topic, the topic whose records it must be able to hold.
     source: Option<String>,
 }
 
@@ -37,6 +38,11 @@ impl TopicSpec {
 
     pub fn dead(group: &str, topic: &str) -> Self {
         Self { name: names::dead_topic(group, topic), source: Some(topic.to_owned()) }
+    }
+
+    /// None for a topic whose format needs none.
+    pub fn replay(routes: &Routes, group: &str, topic: &str) -> Option<Self> {
+        Some(Self { name: routes.replay_topic(group, topic)?, source: Some(topic.to_owned()) })
     }
 }
 

@@ -152,8 +152,11 @@ impl Folder {
     fn naming_error(&self) -> Option<String> {
         let mut topics =
             self.files.values().flat_map(|file| &file.last_good).flat_map(|plugin| &plugin.topics);
+        let Identity { routes, group, .. } = &*self.context;
         let dead_topic_error = |topic: &String| {
-            names::check_topic(&names::dead_topic(&self.context.group, topic)).err()
+            let longest =
+                routes.replay_topic(group, topic).unwrap_or(names::dead_topic(group, topic));
+            names::check_topic(&longest).err()
         };
         self.group_error
             .clone()

@@ -61,6 +61,14 @@ impl Plan {
         self.running.iter().flat_map(|plugin| plugin.topics.iter().cloned()).chain(held).collect()
     }
 
+    /// Its topics, and those through which their dead letters come back.
+    pub fn subscriptions(&self) -> BTreeSet<String> {
+        let Identity { routes, group, .. } = &*self.context;
+        let with_replays =
+            |topic: String| routes.replay_topic(group, &topic).into_iter().chain([topic]);
+        self.topics().into_iter().flat_map(with_replays).collect()
+    }
+
     pub fn has_topic(&self, topic: &str) -> bool {
         self.running.iter().any(|plugin| plugin.topics.contains(topic))
             || self.topics().contains(topic)

@@ -67,12 +67,13 @@ impl Express {
         let mut on_their_way: Vec<Acknowledgement> = Vec::with_capacity(rows.len());
         let exchange = async {
             for row in rows {
-                let (topic, record) = row.content.as_ref().ok().context("a dead row")?;
+                let content = row.content.as_ref().ok().context("a dead row")?;
+                let topic = &content.topic;
                 if !topics.contains(topic) {
                     producer.ensure_topic(&TopicSpec::events(topic)).await?;
                     topics.insert(topic.clone());
                 }
-                on_their_way.push(producer.send(topic, record).await?);
+                on_their_way.push(producer.send(content).await?);
             }
             for acknowledgement in &mut on_their_way {
                 acknowledgement.arrival().await;

@@ -2,6 +2,7 @@
 
 mod express;
 mod floor;
+mod foreign;
 mod outgoing;
 mod reader;
 mod sender;
@@ -13,6 +14,7 @@ use berth_core::routes::Routes;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
+pub use foreign::drain;
 use outgoing::Outgoing;
 use reader::Reader;
 use sender::Sender;
@@ -59,7 +61,7 @@ pub async fn run(
     stop: CancellationToken,
 ) {
     let mut relay = Relay {
-        lease: Lease::new(store.clone()),
+        lease: Lease::new(store.clone(), "relay"),
         reader: Reader::new(store.clone(), routes),
         store,
         sender: Sender::new(producer),

@@ -3,10 +3,8 @@
 use std::borrow::Cow;
 
 use berth_core::envelope::Envelope;
-use berth_core::failure::Code;
-use berth_core::record::Record;
+use berth_core::formats::{Fields, Outbound, Unfit};
 use berth_core::routes::Routes;
-use serde_json::value::RawValue;
 
 use crate::store::{OutboxRow, indexable};
 
@@ -17,45 +15,51 @@ pub struct Outgoing {
     /// Stands for its key.
     pub lane: String,
     pub id: String,
-    /// The topic and the record.
-    pub content: Result<(String, Record), Code>,
+    pub content: Result<Outbound, Unfit>,
 }
 
 impl Outgoing {
-    pub fn new(row: OutboxRow, routes: &Routes) -> Self {
-        let payload = row.payload.as_deref().map(serde_json::from_str::<&RawValue>).transpose();
-        let routed_key = || routes.key(&row.event_type, *payload.as_ref().ok()?);
-        let key =
-            row.key.as_deref().map(Cow::from).or_else(routed_key).unwrap_or(Cow::Borrowed(&row.id));
-        let content = || {
-            if row.is_too_large {
-                return Err(Code::TOO_LARGE);
-            }
-            let is_whole =
-                !row.id.is_empty() && !row.event_type.is_empty() && !row.occurred_at.is_empty();
-            let envelope = Envelope {
-                id: Cow::Borrowed(&row.id),
-                event_type: Cow::Borrowed(&row.event_type),
-                version: row.version.filter(|_| is_whole).ok_or(Code::INVALID_ROW)?,
-                occurred_at: Cow::Borrowed(&row.occurred_at),
-                payload: *payload.as_ref().map_err(|_| Code::INVALID_JSON)?,
-                traceparent: row.traceparent.as_deref().map(Cow::from),
-                correlation_id: row.correlation_id.as_deref().map(Cow::from),
-                causation_id: row.causation_id.as_deref().map(Cow::from),
-                tenant_id: row.tenant_id.as_deref().map(Cow::from),
-            };
-            Ok((
-                routes.topic(&row.event_type).map_err(|_| Code::INVALID_TOPIC)?,
-                envelope.encode(&key),
-            ))
-        };
-        let (content, own_lane) = (content(), indexable(&key).into_owned());
+    /// For the topic, and in the format, of its type's route.
+    pub fn routed(mut row: OutboxRow, routes: &Routes) -> Self {
+        if row.key.is_none() {
+            row.key = routes.key(&row.event_type, row.payload.as_deref().unwrap_or_default());
+        }
+        Self::new(row, |event, attributes| routes.encode(event, attributes))
+    }
+
+    pub fn new(
+        row: OutboxRow,
+        encode: impl FnOnce(&Envelope<'_>, &Fields) -> Result<Outbound, Unfit>,
+    ) -> Self {
+        let content = contents(&row).and_then(|(event, attributes)| encode(&event, &attributes));
+        let own_lane = indexable(row.key.as_deref().unwrap_or(&row.id)).into_owned();
         // A mended row stays in the lane that it blocks, even if its key has changed.
         let (is_retry, lane) = (row.lane.is_some(), row.lane.unwrap_or(own_lane));
         Self { sequence: row.sequence, attempts: row.attempts, is_retry, lane, id: row.id, content }
     }
 
     pub fn topic(&self) -> Option<&str> {
-        self.content.as_ref().ok().map(|(topic, _)| topic.as_str())
+        self.content.as_ref().ok().map(|content| content.topic.as_str())
     }
+}
+
+fn contents(row: &OutboxRow) -> Result<(Envelope<'_>, Fields), Unfit> {
+    if row.is_too_large {
+        return Err(Unfit::TooLarge);
+    }
+    let event = Envelope {
+        id: Cow::Borrowed(&row.id),
+        event_type: Cow::Borrowed(&row.event_type),
+        version: row.version.ok_or_else(|| Unfit::field("version", "from 0 to 4294967295"))?,
+        occurred_at: Cow::Borrowed(&row.occurred_at),
+        payload: row.payload.as_deref().map(Cow::from),
+        key: row.key.as_deref().map(Cow::from),
+        traceparent: row.traceparent.as_deref().map(Cow::from),
+        correlation_id: row.correlation_id.as_deref().map(Cow::from),
+        causation_id: row.causation_id.as_deref().map(Cow::from),
+        tenant_id: row.tenant_id.as_deref().map(Cow::from),
+        ..Envelope::default()
+    };
+    let attributes = row.attributes.as_deref().map_or(Some(Fields::default()), Fields::from_json);
+    Ok((event, attributes.ok_or_else(|| Unfit::field("attributes", "a JSON object"))?))
 }

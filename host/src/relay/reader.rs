@@ -50,7 +50,7 @@ impl Reader {
                 (PART_BYTES / row_bytes).clamp(1, MAX_PART_ROWS.min(self.part_rows * 4));
         }
         let rows = backlog.retries.drain(..).chain(backlog.pending.drain(..));
-        Ok(Some((rows.map(|row| Outgoing::new(row, &self.routes)).collect(), backlog)))
+        Ok(Some((rows.map(|row| Outgoing::routed(row, &self.routes)).collect(), backlog)))
     }
 
     /// Starts on the part after this one, unless a row could still commit below its end. If that
@@ -61,7 +61,7 @@ impl Reader {
         self.floor.is_below_horizon(last).then(|| {
             tokio::spawn(async move {
                 let rows = store.read_pending(last + 1, limit).await.unwrap_or_default();
-                rows.into_iter().map(|row| Outgoing::new(row, &routes)).collect()
+                rows.into_iter().map(|row| Outgoing::routed(row, &routes)).collect()
             })
         })
     }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use berth_core::envelope::id_for_logs;
 use berth_core::failure::Code;
+use berth_core::formats::Unfit;
 use berth_core::retry::Backoff;
 use foldhash::{HashMap, HashSet};
 use tracing::{error, warn};
@@ -59,6 +60,11 @@ impl Sender {
         self.producer.check_connection().await.is_ok()
     }
 
+    /// The sequences of earlier rows that a later settlement will tell of.
+    pub fn awaited(&self) -> impl Iterator<Item = i64> {
+        self.late.iter().map(|(row, _)| row.sequence)
+    }
+
     /// `blocked` has the first sequence of each lane that was waiting before this round.
     /// Returns false if it ran out of time, and left rows with no entry in `settlement`.
     pub async fn send(
@@ -100,7 +106,7 @@ impl Sender {
             // A record that is too large takes its whole batch with it, so each is tried alone.
             for suspect in self.send_wave(free, &mut round).await {
                 for row in self.send_wave(vec![suspect], &mut round).await {
-                    round.bury(row, Code::TOO_LARGE);
+                    round.bury(&row, &Unfit::TooLarge);
                 }
             }
         }
@@ -123,14 +129,11 @@ impl Sender {
         };
         for row in wave {
             match &row.content {
-                Err(code) => {
-                    let code = code.clone();
-                    round.bury(row, code);
-                }
-                Ok((topic, _)) if !self.has_topic(topic, round).await => {
+                Err(cause) => round.bury(&row, cause),
+                Ok(content) if !self.has_topic(&content.topic, round).await => {
                     round.fail(row, Code::TOPIC_UNAVAILABLE, &Code::TOPIC_UNAVAILABLE)
                 }
-                Ok((topic, record)) => match self.producer.send(topic, record).await {
+                Ok(content) => match self.producer.send(content).await {
                     Ok(sent) => on_their_way.push((row, sent)),
                     Err(error) => refused(round, row, error),
                 },
@@ -190,9 +193,14 @@ impl Round {
         self.stop_lane(&row, code, Some(RETRY.delay(row.attempts)));
     }
 
-    fn bury(&mut self, row: Outgoing, code: Code) {
-        error!(event = id_for_logs(&row.id), %code, "an outbox row is dead, and holds back its key; see `berth outbox stats`");
-        self.stop_lane(&row, code, None);
+    fn bury(&mut self, row: &Outgoing, cause: &Unfit) {
+        error!(
+            event = id_for_logs(&row.id),
+            code = %cause.code(),
+            cause = cause.to_string(),
+            "an outbox row is dead, and holds back its key; see `berth outbox stats`"
+        );
+        self.stop_lane(row, cause.code(), None);
     }
 
     fn stop_lane(&mut self, row: &Outgoing, code: Code, retry_in: Option<Duration>) {

@@ -12,14 +12,20 @@ const RENEWAL: Duration = Duration::from_secs(1);
 
 pub struct Lease {
     pub(super) owner: String,
+    name: String,
     store: Arc<Store>,
     /// When the latest renewal that succeeded was sent.
     renewed_at: Option<Instant>,
 }
 
 impl Lease {
-    pub fn new(store: Arc<Store>) -> Self {
-        Self { owner: uuid::Uuid::now_v7().to_string(), store, renewed_at: None }
+    pub fn new(store: Arc<Store>, name: &str) -> Self {
+        Self {
+            owner: uuid::Uuid::now_v7().to_string(),
+            name: name.to_owned(),
+            store,
+            renewed_at: None,
+        }
     }
 
     /// By this host's clock, which also runs while the process is frozen.
@@ -32,13 +38,14 @@ impl Lease {
         if self.renewed_at.is_none_or(|time| time.elapsed() >= RENEWAL) {
             let (dialect, asked_at) = (self.store.dialect, Instant::now());
             let sql = format!(
-                "insert into berth_leases (name, owner, expires_at) values ('relay', $1, {}) on conflict (name) \
+                "insert into berth_leases (name, owner, expires_at) values ($3, $1, {}) on conflict (name) \
                  do update set owner = excluded.owner, expires_at = excluded.expires_at \
                  where berth_leases.owner = excluded.owner or berth_leases.expires_at < {}",
                 dialect.after("$2"),
                 dialect.now()
             );
-            let taken = self.store.write(&sql, [self.owner.as_str().into(), TERM.into()]).await?;
+            let params = [self.owner.as_str().into(), TERM.into(), self.name.as_str().into()];
+            let taken = self.store.write(&sql, params).await?;
             self.renewed_at = (taken.affected == 1).then_some(asked_at);
         }
         Ok(self.is_held())

@@ -13,7 +13,7 @@ use super::statement::Statement;
 use super::{Access, Dialect, Lease, Rows, SqlError, Store, Value};
 
 /// A row with more is not even read. No usual broker takes a record of this size.
-const MAX_PAYLOAD_BYTES: usize = 32 << 20;
+pub(super) const MAX_PAYLOAD_BYTES: usize = 32 << 20;
 const MAX_FIELD_BYTES: usize = 1 << 20;
 /// Rows that come due, and keys that are freed, per statement.
 const STEP: usize = 1_000;
@@ -22,6 +22,7 @@ const PENDING: &str = "lane is null and due_at is null";
 static SELECT_PENDING: LazyLock<String> =
     LazyLock::new(|| select_rows(&format!("{PENDING} and sequence >= $2"), "sequence"));
 
+#[derive(Default)]
 pub struct OutboxRow {
     pub sequence: i64,
     pub attempts: u32,
@@ -31,7 +32,8 @@ pub struct OutboxRow {
     pub id: String,
     pub event_type: String,
     pub key: Option<String>,
-    pub payload: Option<String>,
+    pub payload: Option<Vec<u8>>,
+    pub attributes: Option<String>,
     pub version: Option<u32>,
     pub occurred_at: String,
     pub traceparent: Option<String>,
@@ -199,7 +201,7 @@ impl Store {
 
     /// Gives scheduled rows a new place, at the end of the order.
     pub async fn enqueue_due(&self, sequences: &[i64]) -> Result<(), SqlError> {
-        const COLUMNS: &str = "id, type, key, payload, version, occurred_at, traceparent, correlation_id, causation_id, tenant_id";
+        const COLUMNS: &str = "id, type, key, payload, payload_bytes, attributes, version, occurred_at, traceparent, correlation_id, causation_id, tenant_id";
         // The application may have deleted or postponed it since it was read.
         let row = format!("berth_outbox where sequence = $1 and {}", self.dialect.due().1);
         let insert = format!("insert into berth_outbox ({COLUMNS}) select {COLUMNS} from");
@@ -243,22 +245,38 @@ impl Store {
 
 /// The first `$1` rows, with the columns of `outbox_rows`.
 fn select_rows(condition: &str, order: &str) -> String {
-    let field_bytes =
-        ["id", "type", "key", "traceparent", "correlation_id", "causation_id", "tenant_id"]
-            .map(|column| format!("coalesce(octet_length({column}), 0)"))
-            .join(" + ");
-    let [payload, traceparent, correlation, causation, tenant] =
-        ["payload", "traceparent", "correlation_id", "causation_id", "tenant_id"]
-            .map(|column| format!("case when is_too_large then null else {column} end"));
+    let field_bytes = [
+        "id",
+        "type",
+        "key",
+        "attributes",
+        "traceparent",
+        "correlation_id",
+        "causation_id",
+        "tenant_id",
+    ]
+    .map(|column| format!("coalesce(octet_length({column}), 0)"))
+    .join(" + ");
+    let [payload, bytes, attributes, traceparent, correlation, causation, tenant] = [
+        "payload",
+        "payload_bytes",
+        "attributes",
+        "traceparent",
+        "correlation_id",
+        "causation_id",
+        "tenant_id",
+    ]
+    .map(|column| format!("case when is_too_large then null else {column} end"));
     let [id, event_type, key] = ["id", "type", "key"].map(|column| {
         format!(
             "case when is_too_large then substr({column}, 1, {MAX_FIELD_BYTES}) else {column} end"
         )
     });
     format!(
-        "select sequence, attempts, lane, cast(is_too_large as integer), {id}, {event_type}, {key}, {payload}, version, occurred_at, \
-         {traceparent}, {correlation}, {causation}, {tenant} \
-         from (select *, coalesce(octet_length(payload), 0) > {MAX_PAYLOAD_BYTES} or {field_bytes} > {MAX_FIELD_BYTES} as is_too_large \
+        "select sequence, attempts, lane, cast(is_too_large as integer), {id}, {event_type}, {key}, {payload}, {bytes}, \
+         {attributes}, version, occurred_at, {traceparent}, {correlation}, {causation}, {tenant} \
+         from (select *, coalesce(octet_length(payload), 0) + coalesce(octet_length(payload_bytes), 0) > {MAX_PAYLOAD_BYTES} \
+         or {field_bytes} > {MAX_FIELD_BYTES} as is_too_large \
          from berth_outbox where {condition} order by {order} limit $1) as next"
     )
 }
@@ -273,25 +291,25 @@ fn outbox_rows(rows: Rows) -> Vec<OutboxRow> {
         event_type,
         key,
         payload,
+        payload_bytes,
+        attributes,
         version,
         occurred_at,
         traceparent,
         correlation_id,
         causation_id,
         tenant_id,
-    ]: [Value; 14]| OutboxRow {
+    ]: [Value; 16]| OutboxRow {
         sequence: sequence.integer().unwrap_or_default(),
-        attempts: attempts
-            .integer()
-            .and_then(|attempts| attempts.try_into().ok())
-            .unwrap_or_default(),
+        attempts: attempts.count().unwrap_or_default(),
         lane: lane.into_text(),
         is_too_large: is_too_large.integer() == Some(1),
         id: id.into_text().unwrap_or_default(),
         event_type: event_type.into_text().unwrap_or_default(),
         key: key.into_text(),
-        payload: payload.into_text(),
-        version: version.integer().and_then(|version| version.try_into().ok()),
+        payload: payload_bytes.into_bytes().or(payload.into_bytes()),
+        attributes: attributes.into_text(),
+        version: version.count(),
         occurred_at: occurred_at.into_text().unwrap_or_default(),
         traceparent: traceparent.into_text(),
         correlation_id: correlation_id.into_text(),
@@ -299,4 +317,18 @@ fn outbox_rows(rows: Rows) -> Vec<OutboxRow> {
         tenant_id: tenant_id.into_text(),
     };
     rows.tuples().map(row).collect()
+}
+
+/// How both kinds of outbox read their cells.
+impl Value {
+    pub(super) fn into_bytes(self) -> Option<Vec<u8>> {
+        match self {
+            Self::Blob(bytes) => Some(bytes),
+            other => other.into_text().map(String::into_bytes),
+        }
+    }
+
+    pub(super) fn count(&self) -> Option<u32> {
+        self.integer()?.try_into().ok()
+    }
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::statement::Statement;
 use super::{Access, SqlError, Store, Value};
 
-const MAX_LISTED: usize = 20;
+pub(super) const MAX_LISTED: usize = 20;
 
 #[derive(Serialize)]
 pub struct OutboxStats {
@@ -51,6 +51,15 @@ impl Store {
             "select substr(id, 1, 200), substr(type, 1, 249), status, error_code from berth_outbox \
              where lane is not null and status <> 'pending' order by sequence limit {MAX_LISTED}"
         );
+        self.read_stats(counts, stuck).await
+    }
+
+    /// The queries give the fields of [`OutboxStats`] and of [`StuckRow`], in order.
+    pub(super) async fn read_stats(
+        &self,
+        counts: String,
+        stuck: String,
+    ) -> Result<OutboxStats, SqlError> {
         let [counts, stuck] = self
             .transact(Access::Read, vec![Statement::query(counts, []), Statement::query(stuck, [])])
             .await?;

@@ -132,6 +132,11 @@ impl Transaction {
     pub fn begin_call(&mut self, event: usize, mark: Option<(&str, &str)>) {
         let unsent_from = Some([self.marks.len(), self.statements.len(), self.emits.len()]);
         self.call = Call { event, unsent_from, ..Call::default() };
+        self.extend_call(mark);
+    }
+
+    /// Another call that stands or falls with the latest, and shares its limits.
+    pub fn extend_call(&mut self, mark: Option<(&str, &str)>) {
         self.calls += 1;
         self.marks.extend(mark.map(|(handler, id)| (handler.to_owned(), id.to_owned())));
     }

@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_core::failure::Failure;
+use berth_core::formats::Attributes;
 use berth_core::record::{Received, TopicPartition};
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtxView, WasiHttpView};
 
 use super::capabilities::http::Http;
+use super::cause::Cause;
 use super::limits::MemoryBudget;
 use super::output::Capture;
 use crate::config::Identity;
@@ -25,6 +27,9 @@ pub struct Guest {
     pub partition: Option<Arc<TopicPartition>>,
     /// Set during `handle`.
     pub received: Option<Arc<Received>>,
+    pub cause: Cause,
+    /// Of this record, once the handler has asked for one. A stream's calls share them.
+    pub attributes: Option<(Arc<Received>, Attributes)>,
     pub transaction: Option<Box<Transaction>>,
     /// A request of this call that was refused, which fails it.
     pub refusal: Option<Box<Failure>>,
@@ -55,6 +60,8 @@ impl Guest {
             handler: handler.to_owned(),
             partition: None,
             received: None,
+            cause: Cause::default(),
+            attributes: None,
             transaction: None,
             refusal: None,
             is_retired: false,

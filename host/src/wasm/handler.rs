@@ -94,8 +94,9 @@ impl Handler {
         })
     }
 
-    pub fn wants(&self, event_type: &str) -> bool {
-        self.subscriptions.iter().any(|types| types.matches(event_type))
+    pub fn wants(&self, event: &Envelope<'_>) -> bool {
+        self.subscriptions.iter().any(|types| types.matches(&event.event_type))
+            && event.addressee.as_deref().is_none_or(|name| name == self.name)
     }
 
     pub fn lease<'a>(
@@ -139,13 +140,14 @@ impl Lease<'_> {
             version: envelope.version,
             occurred_at: &envelope.occurred_at,
             payload: envelope.payload_bytes(),
-            key: received.record.key().and_then(|key| str::from_utf8(key).ok()),
+            key: envelope.key.as_deref(),
             correlation_id: envelope.correlation_id.as_deref(),
             tenant_id: envelope.tenant_id.as_deref(),
             attempt,
         };
         let Instance { store, exports, .. } = &mut *instance;
         store.data_mut().received = Some(received.clone());
+        store.data_mut().cause.set(envelope);
         store.data_mut().transaction = transaction.take();
         let returned =
             within(self.context.settings.timeout, exports.call_handle(&mut *store, event)).await;

@@ -1,6 +1,7 @@
 //! Runs handlers as WASI components. No type of wasmtime leaves this module.
 
 mod capabilities;
+mod cause;
 mod clock;
 mod contract;
 mod guest;

@@ -18,6 +18,10 @@ create table berth_outbox (
     type text not null,
     key text,
     payload text,
+    -- In place of `payload`, for formats that carry any bytes.
+    payload_bytes bytea,
+    -- A JSON object with the other fields of the type's format.
+    attributes text,
     version bigint not null default 1,
     occurred_at timestamptz not null default now(),
     traceparent text,

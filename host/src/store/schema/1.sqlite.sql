@@ -20,6 +20,10 @@ create table berth_outbox (
     type text not null,
     key text,
     payload text,
+    -- In place of `payload`, for formats that carry any bytes.
+    payload_bytes blob,
+    -- A JSON object with the other fields of the type's format.
+    attributes text,
     version integer not null default 1,
     occurred_at text not null default (strftime('%Y-%m-%dT%H:%M:%fZ', 'now')),
     traceparent text,

@@ -1,7 +1,8 @@
 //! `delivery`: where the current event came from.
 
+use std::sync::Arc;
+
 use berth_core::dead_letter;
-use berth_core::envelope::Envelope;
 use berth_core::record::{Received, TopicPartition};
 use wasmtime::Result;
 
@@ -9,19 +10,20 @@ use crate::wasm::bindings::berth::handler::delivery::{Host, Source};
 use crate::wasm::guest::Guest;
 
 impl Guest {
-    fn delivery(&self) -> Result<(&TopicPartition, &Received)> {
-        let delivery = self.partition.as_deref().zip(self.received.as_deref());
+    fn delivery(&self) -> Result<(&TopicPartition, &Arc<Received>)> {
+        let delivery = self.partition.as_deref().zip(self.received.as_ref());
         delivery.ok_or_else(|| wasmtime::Error::msg("`delivery` can be called only from `handle`"))
     }
 }
 
 impl Host for Guest {
     fn current(&mut self) -> Result<Source> {
-        let (from, Received { offset, timestamp_ms, record }) = self.delivery()?;
+        let (from, received) = self.delivery()?;
+        let Received { offset, timestamp_ms, record } = &**received;
         Ok(Source {
             context: self.context.name.clone(),
             handler: self.handler.clone(),
-            topic: from.topic.clone(),
+            topic: self.context.source_of(&from.topic).to_owned(),
             partition: from.partition,
             offset: *offset,
             timestamp_ms: *timestamp_ms,
@@ -40,12 +42,18 @@ impl Host for Guest {
     }
 
     fn attribute(&mut self, name: String) -> Result<Option<String>> {
-        let record = &self.delivery()?.1.record;
-        let envelope = Envelope::decode(record)?;
+        let (from, received) = self.delivery()?;
         let value = match name.as_str() {
-            "traceparent" => envelope.traceparent_in(record),
-            "causation-id" => envelope.causation_id.as_deref(),
-            _ => None,
+            "traceparent" => self.cause.traceparent.as_deref(),
+            "causation-id" => self.cause.causation_id.as_deref(),
+            _ => {
+                if self.attributes.as_ref().is_none_or(|(read, _)| !Arc::ptr_eq(read, received)) {
+                    let decoder = self.context.routes.decoder(self.context.source_of(&from.topic));
+                    self.attributes =
+                        Some((received.clone(), decoder.attributes(&received.record)));
+                }
+                self.attributes.as_ref().and_then(|(_, all)| all.get(self.cause.position, &name))
+            }
         };
         Ok(value.map(str::to_owned))
     }

@@ -1,12 +1,11 @@
 //! `outbox`: events that leave if and only if the current event's transaction commits.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use berth_core::envelope::Envelope;
 use berth_core::failure::Code;
-use berth_core::record::Record;
-use berth_core::routes::Routes;
-use serde_json::value::RawValue;
+use berth_core::formats::{Fields, Format, Unfit, wow};
 
 use crate::store::NewRow;
 use crate::wasm::bindings::berth::handler::outbox::{Draft, Host};
@@ -28,71 +27,79 @@ impl Host for Guest {
 impl Guest {
     fn publish(&mut self, draft: Draft, delay: Option<Duration>) -> Result<String, Failure> {
         self.transaction()?;
-        let (received, context) = (self.received.clone(), self.context.clone());
-        let cause = received.as_ref().and_then(|received| {
-            Some((Envelope::decode(&received.record).ok()?, &received.record))
-        });
         // From the host, because a guest that was initialised at build time repeats its random numbers.
         let id = uuid::Uuid::now_v7().to_string();
-        let row = cause.as_ref().ok_or("no event is being handled".to_owned()).and_then(
-            |(envelope, record)| new_row(&id, draft, delay, (envelope, record), &context.routes),
-        );
-        let row = row.map_err(|problem| self.refuse(Code::INVALID_EVENT, &problem))?;
+        let row = self.new_row(&id, draft, delay);
+        let row = row.map_err(|problem| self.refuse(Code::INVALID_EVENT, &problem.to_string()))?;
         self.transaction()?.emit(row).map_err(|refusal| self.explain(refusal))?;
         Ok(id)
     }
-}
 
-/// Refuses here what would otherwise become a dead row, while the handler's SQL can still be undone.
-fn new_row(
-    id: &str,
-    Draft { event_type, version, payload, key, attributes }: Draft,
-    delay: Option<Duration>,
-    (cause, record): (&Envelope<'_>, &Record),
-    routes: &Routes,
-) -> Result<NewRow, String> {
-    routes.topic(&event_type).map_err(|error| format!("`event-type`: {error}"))?;
-    if event_type.is_empty() || version == 0 {
-        return Err("`event-type` must not be empty, and `version` starts at 1".to_owned());
-    }
-    if delay.is_some_and(|delay| delay > MAX_DELAY) {
-        return Err("the delay is longer than 100 years".to_owned());
-    }
-    let payload = Some(String::from_utf8(payload).map_err(|_| "`payload` is not UTF-8")?)
-        .filter(|json| !json.is_empty());
-    let json = payload.as_deref().map(serde_json::from_str::<&RawValue>).transpose();
-    let json = json.map_err(|error| format!("`payload` is not JSON: {error}"))?;
-    if key.iter().chain(attributes.iter().map(|(_, value)| value)).any(|it| it.contains('\0')) {
-        return Err("a key or an attribute cannot hold a NUL".to_owned());
-    }
-    let key = key
-        .or_else(|| routes.key(&event_type, json).map(|key| storable(&*key)))
-        .or_else(|| record.key().map(storable));
-
-    let mut row = NewRow {
-        id: id.to_owned(),
-        event_type,
-        key,
-        payload,
-        version,
-        traceparent: cause.traceparent_in(record).map(storable),
-        correlation_id: storable(cause.correlation_id.as_deref().unwrap_or(&cause.id)),
-        causation_id: storable(&*cause.id),
-        tenant_id: cause.tenant_id.as_deref().map(storable),
-        delay,
-    };
-    for (name, value) in attributes {
-        match name.as_str() {
-            "tenant-id" => row.tenant_id = Some(value),
-            "correlation-id" => row.correlation_id = value,
-            _ => {
-                return Err(format!(
-                    "the attributes of an envelope are `tenant-id` and `correlation-id`, not {name:?}"
-                ));
-            }
+    /// Refuses here what would otherwise become a dead row, while the handler's SQL can still be undone.
+    fn new_row(
+        &self,
+        id: &str,
+        Draft { event_type, version, payload, key, attributes }: Draft,
+        delay: Option<Duration>,
+    ) -> Result<NewRow, Unfit> {
+        let (routes, cause) = (&self.context.routes, &self.cause);
+        if version == 0 {
+            return Err(Unfit::field("version", "1 or more"));
         }
+        if delay.is_some_and(|delay| delay > MAX_DELAY) {
+            return Err(Unfit::field("delay", "100 years at most"));
+        }
+        if key.iter().chain(attributes.iter().map(|(_, value)| value)).any(|it| it.contains('\0')) {
+            return Err(Unfit::field("key", "free of NUL, and so must the attributes"));
+        }
+        let handled_key = || self.received.as_ref()?.record.key();
+        let key =
+            key.or_else(|| routes.key(&event_type, &payload).map(|key| storable(&key))).or_else(
+                || cause.key.as_ref().map(String::as_bytes).or_else(handled_key).map(storable),
+            );
+
+        let (format, mut attributes) = (routes.format(&event_type), Fields::from_iter(attributes));
+        let tenant_id = attributes.0.remove("tenant-id").or(cause.tenant_id.as_ref().map(storable));
+        let inherited = || storable(cause.correlation_id.as_ref().unwrap_or(&cause.id));
+        let correlation_id = attributes.0.remove("correlation-id").unwrap_or_else(inherited);
+        if let (Format::Wow(_), Some(delay)) = (format, delay) {
+            // It is also the record's timestamp, from which retention counts.
+            let due = (jiff::Timestamp::now() + delay).as_millisecond();
+            attributes.0.entry(wow::CREATE_TIME.to_owned()).or_insert(due.to_string());
+        }
+        // In a raw record, no payload is a tombstone, which must be asked for.
+        let payload = Some(payload).filter(|bytes| !bytes.is_empty() || *format == Format::Raw);
+        let trial = Envelope {
+            id: id.into(),
+            event_type: Cow::Borrowed(&event_type),
+            version,
+            occurred_at: "1970-01-01T00:00:00Z".into(),
+            payload: payload.as_deref().map(Cow::from),
+            key: key.as_deref().map(Cow::from),
+            ..Envelope::default()
+        };
+        routes.encode(&trial, &attributes)?;
+
+        let (payload, payload_hex) = match payload.map(String::from_utf8) {
+            Some(Ok(text)) if text.contains('\0') => (None, Some(hex::encode(text))),
+            Some(Err(not_text)) => (None, Some(hex::encode(not_text.as_bytes()))),
+            text => (text.and_then(Result::ok), None),
+        };
+        Ok(NewRow {
+            id: id.to_owned(),
+            event_type,
+            key,
+            payload,
+            payload_hex,
+            attributes: attributes.to_json(),
+            version,
+            traceparent: cause.traceparent.as_ref().map(storable),
+            correlation_id,
+            causation_id: storable(&cause.id),
+            tenant_id,
+            delay,
+        })
     }
-    Ok(row)
 }
 
 /// What is inherited may be binary, as a key from Java's `LongSerializer` is, and PostgreSQL's text

@@ -71,7 +71,7 @@ impl Guest for Probe {
             "earlier_calls": CALLS.fetch_add(1, Ordering::Relaxed),
             "at_us": std::time::UNIX_EPOCH.elapsed().unwrap().as_micros() as u64,
             "results": results,
-            "description": config::get("describe").map(|_| describe(&event, &source)),
+            "description": config::get("describe").map(|names| describe(&event, &source, &names)),
         });
         if !script.is_quiet {
             println!("{seen}");
@@ -116,11 +116,16 @@ fn recurse(depth: u64) -> u64 {
     if black_box(false) { depth } else { black_box(recurse as fn(u64) -> u64)(depth + 1) + 1 }
 }
 
-fn describe(event: &Envelope, source: &delivery::Source) -> serde_json::Value {
+/// `attributes` are the names to ask for, separated by spaces.
+fn describe(event: &Envelope, source: &delivery::Source, attributes: &str) -> serde_json::Value {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     let headers =
         delivery::headers().into_iter().map(|(name, value)| (name, value.as_deref().map(text)));
+    let attributes =
+        attributes.split(' ').filter_map(|name| Some((name, delivery::attribute(name)?)));
     json!({
+        "attributes": serde_json::Value::from_iter(attributes), "tombstone": source.tombstone,
+        "payloadBytes": str::from_utf8(&event.payload).is_err().then_some(&event.payload),
         "type": event.event_type, "version": event.version, "occurredAt": event.occurred_at,
         "payload": text(&event.payload), "correlationId": event.correlation_id, "tenantId": event.tenant_id,
         "traceparent": delivery::attribute("traceparent"), "causationId": delivery::attribute("causation-id"),

@@ -7,7 +7,6 @@ mod wasi;
 
 use std::sync::Arc;
 
-use berth_core::envelope::Envelope;
 use berth_core::failure::Code;
 use futures_util::future::BoxFuture;
 use http::uri::Scheme;
@@ -79,8 +78,7 @@ impl Http {
 
 impl Guest {
     async fn admit_request(&mut self) -> Result<(), Failure> {
-        let (Some(received), Some(transaction)) = (self.received.clone(), &mut self.transaction)
-        else {
+        let Some(transaction) = &mut self.transaction else {
             return Err(retry(&Code::NOT_GRANTED, "requests can be sent only from `handle`"));
         };
         // If a statement has failed or will, the event fails: it must not reach outside first.
@@ -92,9 +90,7 @@ impl Guest {
         if sender.call_requests > MAX_CALL_REQUESTS {
             return Err(self.refuse(Code::LIMIT_EXCEEDED, "one call may send 1,000 requests"));
         }
-        sender.traceparent = Envelope::decode(&received.record)
-            .ok()
-            .and_then(|envelope| envelope.traceparent_in(&received.record)?.parse().ok());
+        sender.traceparent = self.cause.traceparent.as_ref().and_then(|text| text.parse().ok());
         Ok(())
     }
 

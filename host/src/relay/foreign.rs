@@ -1,0 +1,170 @@
+//! Drains another system's outbox table, on whichever host holds its lease.
+//!
+//! Such a table has no place for a key's state. So each pass lists what is pending in order, and
+//! learns afresh which keys wait behind a row that cannot go. Order then outlives a restart.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use berth_core::formats::Format;
+use berth_core::retry::Backoff;
+use berth_core::routes::Routes;
+use foldhash::HashMap;
+use tokio_util::sync::CancellationToken;
+use tracing::{error, info};
+
+use super::outgoing::Outgoing;
+use super::sender::Sender;
+use super::{IDLE_POLL, PAUSE};
+use crate::config::{AGGREGATE_TYPE, Shape};
+use crate::kafka::Producer;
+use crate::store::{ForeignRow, ForeignTable, Lease, Marking, Settlement, SqlError};
+
+const PART_ROWS: usize = 2_000;
+/// ddd-ts-kit's own.
+const RETRY: Backoff = Backoff { initial: Duration::from_secs(1), max: Duration::from_secs(300) };
+/// Passes that send nothing take at most one part in this many of the time.
+const IDLE_SHARE: u32 = 10;
+
+struct Drain {
+    table: ForeignTable,
+    routes: Arc<Routes>,
+    lease: Lease,
+    sender: Sender,
+    /// The sender knows a row by a number, which rises from one read to the next.
+    last_sequence: i64,
+    /// Each one's id and earlier attempts, while the sender may still tell of it.
+    out: HashMap<i64, (String, u32)>,
+    /// Where the table has no columns for them: each failed row's attempts, and its next try.
+    failures: HashMap<String, (u32, Instant)>,
+    /// Until the database has taken it: else those rows would be sent again.
+    unmarked: Marking,
+}
+
+pub async fn drain(
+    table: ForeignTable,
+    producer: Arc<Producer>,
+    routes: Arc<Routes>,
+    stop: CancellationToken,
+) {
+    let name = table.settings.table.as_str().to_owned();
+    let mut drain = Drain {
+        lease: Lease::new(table.store.clone(), &format!("relay of {name}")),
+        table,
+        routes,
+        sender: Sender::new(producer),
+        last_sequence: 0,
+        out: HashMap::default(),
+        failures: HashMap::default(),
+        unmarked: Marking::default(),
+    };
+    let mut fault = None;
+    while !stop.is_cancelled() {
+        let result = drain.pass(&stop).await;
+        match (std::mem::replace(&mut fault, result.clone().err()), &fault) {
+            (None, Some(error)) => {
+                error!(table = name, error = error.to_string(), "cannot drain this outbox table")
+            }
+            (Some(_), None) => info!(table = name, "this outbox table is drained again"),
+            _ => {}
+        }
+        stop.run_until_cancelled(tokio::time::sleep(result.unwrap_or(PAUSE))).await;
+    }
+    let _ = drain.lease.release().await;
+}
+
+impl Drain {
+    /// Returns the time to the next one.
+    async fn pass(&mut self, stop: &CancellationToken) -> Result<Duration, SqlError> {
+        self.mark().await?;
+        if !self.lease.hold().await? || !self.sender.has_brokers().await {
+            return Ok(PAUSE);
+        }
+        let (started, ids) = (Instant::now(), self.table.list().await?);
+        let (mut rest, mut part_rows) = (&ids[..], PART_ROWS);
+        let (mut blocked, mut has_sent) = (HashMap::default(), false);
+        while !rest.is_empty() && !stop.is_cancelled() {
+            let (part, later) = rest.split_at(part_rows.min(rest.len()));
+            let rows = match self.table.read(part).await {
+                Err(error) if error.is_too_large() && part_rows > 1 => {
+                    part_rows = part_rows.div_ceil(16);
+                    continue;
+                }
+                rows => rows?,
+            };
+            // What was listed is in order only if no other host was relaying meanwhile.
+            if !(self.lease.was_kept().await? && self.lease.hold().await?) {
+                return Ok(PAUSE);
+            }
+            let is_whole = self.send(rows, &mut blocked).await;
+            has_sent |= !self.unmarked.sent.is_empty();
+            self.mark().await?;
+            if !is_whole {
+                return Ok(Duration::ZERO);
+            }
+            rest = later;
+        }
+        if ids.is_empty() {
+            self.failures.clear();
+        }
+        Ok(if has_sent { Duration::ZERO } else { IDLE_POLL.max(started.elapsed() * IDLE_SHARE) })
+    }
+
+    /// `blocked` has the first row that waits in each lane. Returns false if the sender ran out of time.
+    async fn send(&mut self, rows: Vec<ForeignRow>, blocked: &mut HashMap<String, i64>) -> bool {
+        let (mut due, now) = (Vec::with_capacity(rows.len()), Instant::now());
+        for mut found in rows {
+            self.last_sequence += 1;
+            found.row.sequence = self.last_sequence;
+            if let Some((attempts, next_try)) = self.failures.get(&found.row.id) {
+                (found.row.attempts, found.is_due) = (*attempts, *next_try <= now);
+            }
+            let (is_due, row) = (found.is_due, self.outgoing(found));
+            if is_due {
+                self.out.insert(row.sequence, (row.id.clone(), row.attempts));
+                due.push(row);
+            } else {
+                blocked.entry(row.lane).or_insert(row.sequence);
+            }
+        }
+
+        let mut settlement = Settlement::default();
+        let is_whole = self.sender.send(due, blocked, &mut settlement).await;
+        let Settlement { sent, held, failed } = settlement;
+        let id = |sequence: &i64| self.out[sequence].0.clone();
+        self.unmarked.sent.extend(sent.iter().map(id));
+        self.unmarked.held.extend(held.values().flatten().map(id));
+        for (sequence, lane, code, delay) in failed {
+            let (id, attempts) = self.out[&sequence].clone();
+            let next_try = RETRY.delay(attempts).max(delay.unwrap_or_default());
+            if !self.table.is_kits() {
+                self.failures.insert(id.clone(), (attempts + 1, Instant::now() + next_try));
+            }
+            self.unmarked.failed.push((id, code, delay.map(|_| next_try)));
+            blocked
+                .entry(lane)
+                .and_modify(|first| *first = sequence.min(*first))
+                .or_insert(sequence);
+        }
+        self.out = self.sender.awaited().filter_map(|late| self.out.remove_entry(&late)).collect();
+        is_whole
+    }
+
+    fn outgoing(&self, ForeignRow { row, aggregate_type, .. }: ForeignRow) -> Outgoing {
+        let Shape::Debezium { topic, options, .. } = &self.table.settings.shape else {
+            return Outgoing::routed(row, &self.routes);
+        };
+        Outgoing::new(row, |event, attributes| {
+            let topic = self.routes.prefixed(&topic.replace(AGGREGATE_TYPE, &aggregate_type))?;
+            Format::Debezium(options.clone()).encode(topic, event, attributes)
+        })
+    }
+
+    async fn mark(&mut self) -> Result<(), SqlError> {
+        self.table.mark(&self.unmarked).await?;
+        for id in std::mem::take(&mut self.unmarked).sent {
+            self.failures.remove(&id);
+        }
+        Ok(())
+    }
+}
