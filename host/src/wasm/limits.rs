@@ -13,10 +13,14 @@ pub struct MemoryBudget {
 
 impl MemoryBudget {
     /// Traps, where returning false would let each language fail in a way of its own.
-    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+    /// wasmtime also asks about growth past the guest's own maximum, which it then refuses.
+    fn grow(&mut self, bytes: usize, can_happen: bool) -> wasmtime::Result<bool> {
         let total = self.used_bytes.checked_add(bytes).filter(|total| *total <= self.limit_bytes);
-        self.used_bytes = total.ok_or(MemoryExceeded)?;
-        Ok(true)
+        let total = total.ok_or(MemoryExceeded)?;
+        if can_happen {
+            self.used_bytes = total;
+        }
+        Ok(can_happen)
     }
 }
 
@@ -25,18 +29,19 @@ impl ResourceLimiter for MemoryBudget {
         &mut self,
         current: usize,
         desired: usize,
-        _: Option<usize>,
+        maximum: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        self.grow(desired - current)
+        self.grow(desired - current, maximum.is_none_or(|maximum| desired <= maximum))
     }
 
     fn table_growing(
         &mut self,
         current: usize,
         desired: usize,
-        _: Option<usize>,
+        maximum: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        self.grow((desired - current).saturating_mul(size_of::<usize>()))
+        let bytes = (desired - current).saturating_mul(size_of::<usize>());
+        self.grow(bytes, maximum.is_none_or(|maximum| desired <= maximum))
     }
 }
 
@@ -51,5 +56,13 @@ mod tests {
         assert!(budget.memory_growing(0, 600, None).is_err());
         assert!(budget.table_growing(0, 51, None).is_err());
         assert!(budget.memory_growing(600, 1000, None).unwrap());
+    }
+
+    #[test]
+    fn growth_past_the_guests_own_maximum_is_not_counted() {
+        let mut budget = MemoryBudget { limit_bytes: 1000, used_bytes: 0 };
+        assert!(!budget.memory_growing(0, 600, Some(500)).unwrap());
+        assert!(!budget.table_growing(0, 2, Some(1)).unwrap());
+        assert_eq!(budget.used_bytes, 0);
     }
 }
