@@ -170,6 +170,8 @@ pub struct SqlError {
     /// Which statement of those that were sent together.
     pub(super) index: Option<usize>,
     pub origin: Origin,
+    /// PostgreSQL itself said that the session goes on.
+    pub(super) keeps_session: bool,
 }
 
 impl SqlError {
@@ -179,6 +181,7 @@ impl SqlError {
             message: message.to_string(),
             index: None,
             origin: Origin::Statement,
+            keeps_session: false,
         }
     }
 
@@ -205,8 +208,8 @@ impl SqlError {
             }
             // A limit on one statement, such as `temp_file_limit`.
             "53400" => ErrorClass::Statement,
-            // A wrong number of parameters has this code, and is no outage.
-            "08P01" if self.message.starts_with("bind message") => ErrorClass::Statement,
+            // Too few parameters, or a blob too short for its type. A pooler's outages have this code too.
+            "08P01" if self.keeps_session => ErrorClass::Statement,
             state if state.starts_with("08") || state.starts_with("57P0") || state == "25P03" => {
                 ErrorClass::Disconnected
             }

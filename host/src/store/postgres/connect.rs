@@ -2,8 +2,10 @@
 
 use std::pin::Pin;
 
+use anyhow::{Context, anyhow};
 use bytes::BytesMut;
-use openssl::ssl::{SslConnector, SslFiletype, SslMethod, SslVerifyMode};
+use openssl::pkey::PKey;
+use openssl::ssl::{SslConnector, SslMethod, SslVerifyMode};
 use openssl::x509::store::X509StoreBuilder;
 use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};
@@ -101,7 +103,7 @@ async fn open_stream(url: &PostgresUrl) -> Result<Box<dyn Stream>, SqlError> {
     match socket.read_u8().await? {
         b'S' => {
             let mut stream = tls(url, socket)
-                .map_err(|error| SqlError::disconnected(format!("cannot set up TLS: {error}")))?;
+                .map_err(|error| SqlError::disconnected(format!("cannot set up TLS: {error:#}")))?;
             let handshake = Pin::new(&mut stream).connect().await;
             handshake.map_err(|error| {
                 SqlError::disconnected(format!(
@@ -111,15 +113,15 @@ async fn open_stream(url: &PostgresUrl) -> Result<Box<dyn Stream>, SqlError> {
             })?;
             Ok(Box::new(stream))
         }
-        b'N' if url.tls == TlsMode::Prefer => Ok(Box::new(socket)),
+        // As in libpq, `sslrootcert=system` asks for a verified server.
+        b'N' if url.tls == TlsMode::Prefer && url.root_certificate.as_deref() != Some("system") => {
+            Ok(Box::new(socket))
+        }
         _ => Err(SqlError::disconnected("the server does not offer TLS")),
     }
 }
 
-fn tls(
-    url: &PostgresUrl,
-    socket: TcpStream,
-) -> Result<SslStream<TcpStream>, openssl::error::ErrorStack> {
+fn tls(url: &PostgresUrl, socket: TcpStream) -> anyhow::Result<SslStream<TcpStream>> {
     let mut connector = SslConnector::builder(SslMethod::tls_client())?;
     match url.root_certificate.as_deref() {
         None if url.tls < TlsMode::VerifyCa => connector.set_verify(SslVerifyMode::NONE),
@@ -127,19 +129,29 @@ fn tls(
         Some(file) => {
             // These alone, in place of the system's.
             connector.set_cert_store(X509StoreBuilder::new()?.build());
-            connector.set_ca_file(file)?;
+            read("sslrootcert", file)?;
+            connector.set_ca_file(file).context("`sslrootcert` is no certificate in PEM")?;
         }
     }
     if let Some(certificate) = &url.certificate {
-        connector.set_certificate_chain_file(certificate)?;
+        read("sslcert", certificate)?;
         connector
-            .set_private_key_file(url.key.as_ref().unwrap_or(certificate), SslFiletype::PEM)?;
+            .set_certificate_chain_file(certificate)
+            .context("`sslcert` is no certificate in PEM")?;
+        // Given no passphrase, OpenSSL would wait for one on the terminal.
+        let key = read("sslkey", url.key.as_ref().unwrap_or(certificate))?;
+        let key = PKey::private_key_from_pem_passphrase(&key, b"")
+            .map_err(|_| anyhow!("`sslkey` must be a key in PEM, with no passphrase"))?;
+        connector.set_private_key(&key).context("`sslkey` does not belong to `sslcert`")?;
     }
     // Anyone can get a certificate from a public authority, so with those the name must match too.
     let has_own_roots = url.root_certificate.as_deref().is_some_and(|roots| roots != "system");
     let checks_name = url.tls == TlsMode::VerifyFull || !has_own_roots;
-    SslStream::new(
-        connector.build().configure()?.verify_hostname(checks_name).into_ssl(&url.host)?,
-        socket,
-    )
+    let session = connector.build().configure()?.verify_hostname(checks_name);
+    Ok(SslStream::new(session.into_ssl(&url.host)?, socket)?)
+}
+
+/// OpenSSL's own error does not say which file it lacks.
+fn read(parameter: &str, path: &str) -> anyhow::Result<Vec<u8>> {
+    std::fs::read(path).with_context(|| format!("cannot read `{parameter}` {path}"))
 }

@@ -194,5 +194,6 @@ fn server_error(body: &ErrorResponseBody) -> SqlError {
             .map(|field| String::from_utf8_lossy(field.value_bytes()).into_owned())
             .unwrap_or_default()
     };
-    SqlError::new(&field(b'C'), field(b'M'))
+    // Unlike the message, this severity is never translated. PgBouncer does not send it.
+    SqlError { keeps_session: field(b'V') == "ERROR", ..SqlError::new(&field(b'C'), field(b'M')) }
 }
