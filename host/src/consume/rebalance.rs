@@ -66,6 +66,10 @@ impl Session {
                 ids.into_iter().for_each(|id| self.forget(id));
             }
         }
+        if self.is_rejoining && self.consumer.has_left()? {
+            self.is_rejoining = false;
+            self.consumer.subscribe(&self.subscribed)?;
+        }
         if self.step.is_none() {
             match self.consumer.rebalance() {
                 Some(Rebalance::Assign(partitions)) => self.start_assigning(partitions),
@@ -82,8 +86,15 @@ impl Session {
         let (offsets, events, context) =
             (self.consumer.offsets(), self.events.clone(), self.plan.context.clone());
         self.step = Some(Step::Anchoring(partitions.clone()));
+        let to_check = self.consumer.may_inherit().then(|| self.subscribed.clone());
         self.tokio.spawn_blocking(move || {
             let topics = BTreeSet::from_iter(partitions.iter().map(|at| at.topic.clone()));
+            if let Some(subscribed) = to_check
+                && !(topics.is_subset(&subscribed)
+                    && offsets.all_are_owned(&context.group, &subscribed).unwrap_or(false))
+            {
+                return drop(events.send(Event::Outdated));
+            }
             let is_latest = context.settings.starts_at_latest();
             let result =
                 if is_latest { persist(|| offsets.anchor_at_latest(&topics)) } else { Ok(()) };
@@ -99,6 +110,19 @@ impl Session {
             }
             drop(events.send(Event::Anchored(result)));
         });
+    }
+
+    /// Only a member that leaves and joins is sure to make the group share everything out again.
+    pub fn start_rejoining(&mut self) -> Result<()> {
+        if self.step.take_if(|step| matches!(step, Step::Anchoring(_))).is_some() {
+            info!(
+                context = self.plan.context.name,
+                "the group's assignment does not fit these topics; joining afresh"
+            );
+            self.is_rejoining = true;
+            self.consumer.leave()?;
+        }
+        Ok(())
     }
 
     pub fn finish_assigning(&mut self, anchored: Result<()>) -> Result<()> {

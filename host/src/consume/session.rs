@@ -40,6 +40,8 @@ pub(super) enum Event {
         plan: Arc<Plan>,
     },
     Anchored(Result<()>),
+    /// The assignment on offer was made for other topics or fewer partitions.
+    Outdated,
     /// The topics that were found anchored.
     Probed(BTreeSet<String>),
     Committed(Result<()>),
@@ -67,6 +69,7 @@ pub(super) struct Session {
     wanted: BTreeSet<String>,
     pub readiness: Readiness,
     pub step: Option<Step>,
+    pub is_rejoining: bool,
     pub is_committing: bool,
     pub tally: Tally,
     pub events: mpsc::Sender<Event>,
@@ -97,6 +100,7 @@ impl Session {
             wanted: BTreeSet::new(),
             readiness: Readiness::default(),
             step: None,
+            is_rejoining: false,
             is_committing: false,
             tally: Tally::default(),
             events: events.clone(),
@@ -163,7 +167,9 @@ impl Session {
             Event::Subscribe(topics) => self.introduce(topics),
             Event::Introduced(topics) if topics != self.wanted => {}
             Event::Introduced(topics) => {
-                self.consumer.subscribe(&topics)?;
+                if !self.is_rejoining {
+                    self.consumer.subscribe(&topics)?;
+                }
                 if !topics.is_subset(&self.subscribed) {
                     self.readiness.reset();
                 }
@@ -184,6 +190,7 @@ impl Session {
                 }
             }
             Event::Anchored(result) => self.finish_assigning(result)?,
+            Event::Outdated => self.start_rejoining()?,
             Event::Probed(topics) => self.finish_probe(topics),
             Event::Committed(result) => self.finish_commit(result),
             Event::Status(reply) => drop(reply.send(self.status())),

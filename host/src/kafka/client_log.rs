@@ -1,7 +1,7 @@
 //! What librdkafka reports by itself, as berth's log.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -12,6 +12,8 @@ use tracing::{debug, error, warn};
 
 /// A fault that lasts is logged again this often, not at every try.
 const REMINDER: Duration = Duration::from_secs(30);
+/// As librdkafka writes a topic id that it does not know.
+const NO_TOPIC_ID: &str = "AAAAAAAAAAAAAAAAAAAAAA";
 
 #[derive(Clone, Default)]
 pub struct ClientLog {
@@ -21,6 +23,7 @@ pub struct ClientLog {
     /// librdkafka takes a closed connection for routine, though it is all that a wrong protocol shows.
     last_disconnect: Arc<Mutex<String>>,
     logged_at: Arc<Mutex<HashMap<i32, Instant>>>,
+    replaced_topic: Arc<OnceLock<String>>,
 }
 
 impl ClientLog {
@@ -30,6 +33,12 @@ impl ClientLog {
 
     pub fn connection_fault(&self) -> Option<String> {
         self.connection_fault.lock().clone()
+    }
+
+    /// A topic that now has another id. The client would go on there at the old one's position, and
+    /// tells of it only in its log, though before any of the new records.
+    pub fn replaced_topic(&self) -> Option<&String> {
+        self.replaced_topic.get()
     }
 
     fn is_news(&self, code: RDKafkaErrorCode) -> bool {
@@ -44,6 +53,19 @@ impl ClientLog {
     }
 }
 
+/// If a consumer's error means that it lacks an ACL.
+pub fn denial_to_reader(error: &KafkaError) -> Option<String> {
+    match error.rdkafka_error_code()? {
+        RDKafkaErrorCode::GroupAuthorizationFailed => Some(denial("Read on the group")),
+        RDKafkaErrorCode::TopicAuthorizationFailed => Some(denial("Read on a topic")),
+        _ => None,
+    }
+}
+
+pub fn denial(acl: &str) -> String {
+    format!("Kafka denies access; this needs the ACL {acl}")
+}
+
 impl ClientContext for ClientLog {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, detail: &str) {
         let group = self.group.as_deref();
@@ -54,6 +76,12 @@ impl ClientContext for ClientLog {
                 .next()
                 .unwrap_or(detail)
                 .clone_into(&mut self.last_disconnect.lock());
+        }
+        if let Some((before, ids)) = detail.split_once(" changed id from ")
+            && let Some((_, topic)) = before.rsplit_once("Topic ")
+            && !ids.contains(NO_TOPIC_ID)
+        {
+            self.replaced_topic.get_or_init(|| topic.to_owned());
         }
         match facility {
             "OFFSET" if is_serious && detail.contains("offset reset") => error!(
@@ -84,6 +112,11 @@ impl ClientContext for ClientLog {
                 group,
                 "the group's other members use another assignor; to join eager ones, set \"partition.assignment.strategy\" = \"range\" under [kafka.consumer]"
             ),
+            code if let Some(denial) = group.and(denial_to_reader(&error)) => {
+                if self.is_news(code) {
+                    error!(group, detail, "{denial}");
+                }
+            }
             code => {
                 if matches!(code, BrokerTransportFailure | Resolve | Authentication | SSL) {
                     *self.connection_fault.lock() = Some(detail.to_owned());

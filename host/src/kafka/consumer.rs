@@ -15,7 +15,7 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::client_log::ClientLog;
+use super::client_log::{ClientLog, denial_to_reader};
 use super::message::Fetched;
 use super::offsets::{Offsets, partition_list, topic_partition};
 use super::properties::refusal;
@@ -35,6 +35,9 @@ pub enum Rebalance {
 pub struct Consumer {
     client: Arc<Client>,
     is_classic: bool,
+    may_inherit: bool,
+    /// A command has no time to wait for an ACL.
+    waits_for_access: bool,
 }
 
 impl Consumer {
@@ -54,9 +57,13 @@ impl Consumer {
         let mut client: Client =
             config.set("group.id", group).create_with_context(callbacks).map_err(refusal)?;
         client.set_nonempty_callback(wake);
+        let is_classic = config.get("partition.assignment.strategy").is_some();
+        let is_static = config.get("group.instance.id").is_some_and(|id| !id.is_empty());
         Ok(Self {
             client: Arc::new(client),
-            is_classic: config.get("partition.assignment.strategy").is_some(),
+            is_classic,
+            may_inherit: is_classic && is_static,
+            waits_for_access: role == Role::Consumer,
         })
     }
 
@@ -69,12 +76,38 @@ impl Consumer {
         self.is_classic
     }
 
+    /// True once, for a static member. Its first assignment may be that of its last run: the broker
+    /// hands that back with no look at the subscription or the topics.
+    pub fn may_inherit(&mut self) -> bool {
+        std::mem::take(&mut self.may_inherit)
+    }
+
+    /// Answers the rebalance and leaves the group, which a static member does not do by closing.
+    pub fn leave(&self) -> Result<()> {
+        self.client.unsubscribe();
+        self.answer_rebalance()
+    }
+
+    /// Until then, a new subscription would cancel the leaving.
+    pub fn has_left(&self) -> Result<bool> {
+        Ok(self.client.subscription()?.count() == 0)
+    }
+
     /// An error is one that this consumer cannot recover from. Others are only logged.
     pub fn poll(&self, mut timeout: Duration) -> Result<Option<Fetched<'_>>> {
         loop {
-            match self.client.poll(timeout) {
+            let polled = self.client.poll(timeout);
+            if let Some(topic) = self.client.context().log.replaced_topic() {
+                bail!("the topic {topic} was deleted and made again");
+            }
+            match polled {
                 Some(Ok(message)) => return Ok(Some(Fetched(message))),
-                Some(Err(_)) => {
+                Some(Err(error)) => {
+                    if let Some(denial) =
+                        denial_to_reader(&error).filter(|_| !self.waits_for_access)
+                    {
+                        bail!(denial);
+                    }
                     if let Some((code, detail)) = self.client.client().fatal_error() {
                         bail!("{code}: {detail}");
                     }

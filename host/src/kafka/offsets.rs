@@ -1,16 +1,19 @@
 //! A group's offsets. Every call blocks, and a commit has no timeout: keep them off the polling thread.
 
+mod ownership;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use berth_core::record::TopicPartition;
 use rdkafka::consumer::{CommitMode, Consumer as _};
-use rdkafka::error::KafkaResult;
+use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::REQUEST_TIMEOUT;
+use super::client_log::denial_to_reader;
 use super::consumer::Client;
 
 pub struct Offsets(pub(super) Arc<Client>);
@@ -46,7 +49,7 @@ impl Offsets {
                 entry.set_metadata(committed.metadata);
             }
         }
-        Ok(self.0.commit(&list, CommitMode::Sync)?)
+        self.0.commit(&list, CommitMode::Sync).map_err(explain)
     }
 
     /// In the order of `partitions`.
@@ -158,15 +161,19 @@ fn ask<T>(
     if partitions.is_empty() {
         return Ok(Vec::new());
     }
-    let answer = request(partition_list(partitions, offset)?)?;
+    let answer = request(partition_list(partitions, offset)?).map_err(explain)?;
     let read = |at: &TopicPartition| {
         let entry = answer
             .find_partition(&at.topic, at.partition)
             .with_context(|| format!("no answer for {at}"))?;
-        entry.error().with_context(|| at.to_string())?;
+        entry.error().map_err(explain).with_context(|| at.to_string())?;
         read(&entry)
     };
     partitions.iter().map(read).collect()
+}
+
+fn explain(error: KafkaError) -> Error {
+    denial_to_reader(&error).map_or(error.into(), Error::msg)
 }
 
 pub(super) fn partition_list<'a>(

@@ -104,6 +104,9 @@ pub(super) fn refusal(error: KafkaError) -> anyhow::Error {
         KafkaError::ClientCreation(cause) if cause.contains("GSSAPI") => {
             anyhow!("set `sasl.mechanism` to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512")
         }
+        KafkaError::ClientCreation(cause) if cause.starts_with("ssl.key.") => {
+            anyhow!("{cause}; check the key, and `ssl.key.password` if it has one")
+        }
         KafkaError::ClientConfig(_, cause, ..) | KafkaError::ClientCreation(cause) => {
             anyhow!(cause)
         }
@@ -145,9 +148,11 @@ fn client_config(settings: &KafkaSettings, role: Role) -> ClientConfig {
     // librdkafka logs at this level only what its `debug` property asks for.
     config.set_log_level(RDKafkaLogLevel::Debug);
     let own: &[Property] = match role {
-        Role::Publisher | Role::Relay | Role::Gapless | Role::Copier => &settings.producer,
         Role::Consumer | Role::Replayer => &settings.consumer,
-        Role::Admin => &[],
+        // Topics are described and created under one login.
+        Role::Publisher | Role::Relay | Role::Gapless | Role::Copier | Role::Admin => {
+            &settings.producer
+        }
     };
     for Property { name, value, .. } in settings.common.iter().chain(own) {
         config.set(CATALOGUE.get(name).unwrap_or(name), value);
@@ -163,6 +168,11 @@ fn client_config(settings: &KafkaSettings, role: Role) -> ClientConfig {
             .remove("heartbeat.interval.ms");
         config.set("group.protocol", "classic").set("session.timeout.ms", "10000");
         config.set("partition.assignment.strategy", "range");
+    }
+    if role == Role::Consumer {
+        // For `ClientLog::replaced_topic`.
+        let own = config.get("debug").filter(|own| !own.is_empty());
+        config.set("debug", own.map_or("metadata".to_owned(), |own| format!("{own},metadata")));
     }
     if role == Role::Gapless {
         // That guarantee does not cover records that time out, or run out of retries.
