@@ -48,14 +48,14 @@ impl Proxy {
     }
 
     pub fn start() -> Self {
-        Self::to_brokers(None)
+        Self::to_brokers(None, |_| ())
     }
 
     /// Each producer's first batch is refused once, as by a leader that has yet to learn of the topic.
     pub fn refusing_first_batches(topic: &str) -> Self {
         const PRODUCER_ID: std::ops::Range<usize> = 43..51;
         let (topic, producers) = (topic.as_bytes().to_vec(), Mutex::new(HashSet::new()));
-        Self::to_brokers(Some(Arc::new(move |frame| {
+        let refuse = move |frame: &mut Vec<u8>| {
             if is_request(frame, PRODUCE) {
                 // After the name come the number of partitions, an index, a length and the batch.
                 let index_end = position(frame, &topic).unwrap() + topic.len() + 5;
@@ -69,10 +69,26 @@ impl Proxy {
                     frame[index_end - 1] = 99;
                 }
             }
-        })))
+        };
+        Self::to_brokers(Some(Arc::new(refuse)), |_| ())
     }
 
-    fn to_brokers(requests: Edit) -> Self {
+    /// While the flag is set, a commit of the topic's one partition is answered as in a rebalance.
+    pub fn refusing_commits(topic: &str) -> (Self, Arc<AtomicBool>) {
+        const REBALANCE_IN_PROGRESS: u8 = 27;
+        // One partition, its index, no error, and three empty lists of tags.
+        let success = [topic.as_bytes(), &[2, 0, 0, 0, 0, 0, 0, 0, 0, 0]].concat();
+        let is_refusing = Arc::<AtomicBool>::default();
+        let flag = is_refusing.clone();
+        let refuse = move |frame: &mut [u8]| {
+            if is_refusing.load(Ordering::Relaxed) && frame.ends_with(&success) {
+                frame[frame.len() - 4] = REBALANCE_IN_PROGRESS;
+            }
+        };
+        (Self::to_brokers(None, refuse), flag)
+    }
+
+    fn to_brokers(requests: Edit, edit_answer: impl Fn(&mut [u8]) + Send + Sync + 'static) -> Self {
         let nodes = Vec::from_iter(
             kafka::nodes()
                 .into_iter()
@@ -89,6 +105,7 @@ impl Proxy {
         };
         let rewrites = Vec::from_iter(nodes.iter().map(rewrite));
         let answers = move |frame: &mut Vec<u8>| {
+            edit_answer(frame);
             for (real, ours) in &rewrites {
                 while let Some(at) = position(frame, real) {
                     frame[at..at + real.len()].copy_from_slice(ours);

@@ -1,1 +1,10 @@
 //! Secured clusters, the group protocols, and outages.
+
+mod acls;
+mod certificates;
+mod groups;
+mod logins;
+mod outages;
+mod postgres;
+mod secured_kafka;
+mod topics;
