@@ -86,6 +86,12 @@ impl RouteEntry {
                 bail!(document.error(key.clone(), format!("this key needs `format = \"{name}\"`")));
             }
         }
+        let is_unfit = |source: &&Spanned<String>| !cloudevents::is_uri_reference(source.get_ref());
+        if let Some(source) = self.source.as_ref().filter(is_unfit) {
+            bail!(
+                document.error(source.span(), "`source` is a URI reference, such as \"/billing\"")
+            );
+        }
         Ok(match self.format {
             FormatName::Envelope => Format::Envelope,
             FormatName::WowCommand => Format::Wow(Bus::Command),

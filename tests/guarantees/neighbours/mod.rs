@@ -1,5 +1,7 @@
 //! berth beside other systems' own clients.
 
+mod cloudevents;
+mod debezium;
 mod java_client;
 
 use std::process::Command;

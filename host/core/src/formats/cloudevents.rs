@@ -193,6 +193,11 @@ impl Options {
         if attributes.get("source").is_none_or(|source| source.is_empty()) {
             return Err(Unfit::Missing("source"));
         }
+        for name in ["source", "dataschema"] {
+            if attributes.get(name).is_some_and(|value| !is_uri_reference(value)) {
+                return Err(Unfit::field(name, "a URI reference"));
+            }
+        }
 
         let (payload, media) = (event.payload.as_deref(), attributes.get(DATA_TYPE).copied());
         let as_json = payload.filter(|_| media.is_some_and(is_json));
@@ -203,6 +208,7 @@ impl Options {
             for (name, text) in &attributes {
                 value.put(name, text);
             }
+            let as_json = as_json.filter(|_| media.is_some_and(is_json_to_every_reader));
             let as_base64 = payload.filter(|_| as_json.is_none());
             value.put_some("data", as_json);
             value.put_some("data_base64", as_base64.map(|bytes| BASE64_STANDARD.encode(bytes)));
@@ -239,4 +245,37 @@ fn is_structured(content_type: &str) -> bool {
 fn is_json(content_type: &str) -> bool {
     let suffix = media_type(content_type).rsplit(['/', '+']).next();
     suffix.is_some_and(|suffix| suffix.eq_ignore_ascii_case("json"))
+}
+
+/// The official Java SDK fails on an event with JSON in `data` under any other type, such as
+/// `application/vnd.shop+json`. It reads `data_base64` under all of them.
+fn is_json_to_every_reader(content_type: &str) -> bool {
+    let media = content_type.split(';').next().unwrap_or_default();
+    let is_word = |name: &str| !name.is_empty() && name.bytes().all(|it| it.is_ascii_alphabetic());
+    matches!(media.split_once('/'), Some(("application" | "text", subtype))
+        if subtype == "json" || subtype.strip_suffix("+json").is_some_and(is_word))
+}
+
+/// As far as readers check it: the Java SDK fails on the whole event for one that is not.
+pub fn is_uri_reference(text: &str) -> bool {
+    let is_illegal = |c: char| c.is_control() || c.is_whitespace() || "\"<>\\^`{|}".contains(c);
+    let is_hex = |digits: &[u8]| digits.iter().all(u8::is_ascii_hexdigit);
+    let is_escape = |rest: &str| rest.as_bytes().get(..2).is_some_and(is_hex);
+    let is_scheme = |name: &str| {
+        name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+    };
+    let (before_fragment, fragment) = text.split_once('#').unwrap_or((text, ""));
+    let rest = match before_fragment.split_once(':').filter(|it| !it.0.contains(['/', '?'])) {
+        Some((scheme, rest)) if is_scheme(scheme) && !rest.is_empty() => rest,
+        Some(_) => return false,
+        None => before_fragment,
+    };
+    let rest = rest.split('?').next().unwrap_or_default();
+    let path = match rest.strip_prefix("//") {
+        Some(authority) => authority.split_once('/').unwrap_or_default().1,
+        None => rest,
+    };
+    !(text.contains(is_illegal) || fragment.contains('#') || path.contains(['[', ']']))
+        && text.split('%').skip(1).all(is_escape)
 }

@@ -1,9 +1,10 @@
 //! `debezium`: what its outbox event router writes, through any of Kafka Connect's text converters.
 
 use std::borrow::Cow;
+use std::io::{self, Write};
 
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::ser::{CharEscape, CompactFormatter, Formatter, Serializer};
 use serde_json::value::RawValue;
 
 use super::json::{self, Members};
@@ -86,6 +87,9 @@ impl Options {
             None if converter == Some(Converter::JsonSchema) => {
                 return Err(Poison::Field("schema", "beside `payload`, and nothing else"));
             }
+            None if converter == Some(Converter::Json) && value == "null" => {
+                return Ok(Default::default());
+            }
             None => {}
         }
 
@@ -124,31 +128,68 @@ impl Options {
         let (payload, converter) = (payload.map(RawValue::get), self.value_converter);
         let value = if self.wrapped == Some(true) {
             let name = type_field.unwrap_or(USUAL_TYPE_FIELD);
-            let (name, event_type) = (json!(name), json!(event.event_type));
-            let object = format!(r#"{{"payload":{},{name}:{event_type}}}"#, json!(payload));
+            let (name, event_type) = (quote(Some(name)), quote(Some(&event.event_type)));
+            let object = format!(r#"{{"payload":{},{name}:{event_type}}}"#, quote(payload));
             let schema = format!(
                 r#""type":"struct","fields":[{{{PAYLOAD_SCHEMA},"field":"payload"}},{{{KEY_SCHEMA},"field":{name}}}],"optional":false"#
             );
             Some(with_schema(object, converter, &schema))
         } else {
-            payload.map(|text| convert(text, converter, PAYLOAD_SCHEMA))
+            convert(payload, converter, PAYLOAD_SCHEMA)
         };
         let own = [("id", Some(&*event.id)), ("traceparent", event.traceparent.as_deref())];
-        let placed_type = type_field.map(|name| (name, Some(&*event.event_type)));
+        let type_header = type_field.filter(|_| self.wrapped != Some(true));
+        let placed_type = type_header.map(|name| (name, Some(&*event.event_type)));
         let given = attributes.0.iter().map(|(name, value)| (&**name, Some(&**value)));
         Ok(record_with(
-            &convert(key, self.key_converter, KEY_SCHEMA),
+            &convert(Some(key), self.key_converter, KEY_SCHEMA).unwrap_or_default(),
             value.as_deref().map(str::as_bytes),
             own.into_iter().chain(placed_type).chain(given),
         ))
     }
 }
 
-/// Text as a converter writes it.
-fn convert(text: &str, converter: Option<Converter>, schema: &str) -> String {
+/// A column's text as a converter writes it. Only StringConverter makes a tombstone of a null.
+fn convert(text: Option<&str>, converter: Option<Converter>, schema: &str) -> Option<String> {
     match converter {
-        None | Some(Converter::String) => text.to_owned(),
-        Some(_) => with_schema(json!(text).to_string(), converter, schema),
+        None | Some(Converter::String) => text.map(str::to_owned),
+        Some(_) => Some(with_schema(quote(text), converter, schema)),
+    }
+}
+
+fn quote(text: Option<&str>) -> String {
+    let mut json = Vec::new();
+    let written = text.serialize(&mut Serializer::with_formatter(&mut json, Jackson));
+    written.ok().and(String::from_utf8(json).ok()).expect("text always serialises")
+}
+
+/// JsonConverter's escapes. With any others, a key would reach another partition.
+struct Jackson;
+
+impl Formatter for Jackson {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        if text.is_ascii() {
+            return out.write_all(text.as_bytes());
+        }
+        text.chars().try_for_each(|c| match c.encode_utf16(&mut [0; 2]) {
+            [high, low] => write!(out, "\\u{high:04X}\\u{low:04X}"),
+            _ => out.write_all(c.encode_utf8(&mut [0; 4]).as_bytes()),
+        })
+    }
+
+    fn write_char_escape<W: ?Sized + Write>(
+        &mut self,
+        out: &mut W,
+        c: CharEscape,
+    ) -> io::Result<()> {
+        match c {
+            CharEscape::AsciiControl(byte) => write!(out, "\\u{byte:04X}"),
+            other => CompactFormatter.write_char_escape(out, other),
+        }
     }
 }
 

@@ -357,6 +357,57 @@ fn debeziums_shapes_are_told_apart_with_no_settings() {
 }
 
 #[test]
+fn json_converter_escapes_and_nulls_are_written_as_connect_writes_them() {
+    let converter = Some(Converter::Json);
+    let subject = Subject::new(Format::Debezium(debezium::Options {
+        key_converter: converter,
+        value_converter: converter,
+        ..Default::default()
+    }));
+    let event =
+        Envelope { key: Some("é/🚢\t\u{1f}".into()), payload: None, ..subject.event(b"") };
+    let written = subject.encode(&event).unwrap();
+    assert_eq!(written.record.key_text(), Some(r#""é/\uD83D\uDEA2\t\u001F""#));
+    assert_eq!(written.record.value(), Some(&b"null"[..]));
+    assert_eq!(subject.decode(&written).unwrap()[0].payload, None);
+}
+
+#[test]
+fn debeziums_type_is_in_a_header_or_beside_the_payload_and_never_in_both() {
+    for wrapped in [false, true] {
+        let (type_field, wrapped) = (Some("type".into()), Some(wrapped));
+        let options = debezium::Options { type_field, wrapped, ..Default::default() };
+        let subject = Subject::new(Format::Debezium(options));
+        let Received { record, .. } = subject.encode(&subject.event(b"{}")).unwrap();
+        assert_eq!(Some(record.header_text("type").is_none()), wrapped);
+    }
+}
+
+#[test]
+fn no_cloud_event_is_written_that_the_java_sdk_fails_on() {
+    let write = |name, value| {
+        let subject = Subject::new(cloud(cloudevents::Mode::Structured)).with(name, value);
+        let written = subject.encode(&subject.event(b"{}")).map_err(|cause| cause.to_string())?;
+        assert_eq!(subject.decode(&written).unwrap()[0].payload_bytes(), b"{}");
+        Ok::<_, String>(String::from_utf8_lossy(written.record.value().unwrap()).into_owned())
+    };
+    for media in ["application/json;charset=utf-8", "text/json", "application/ld+json"] {
+        assert!(write("datacontenttype", media).unwrap().contains(r#""data":{}"#), "{media}");
+    }
+    for media in ["application/vnd.a+json", "Application/JSON", "application/json ;a=b"] {
+        assert!(write("datacontenttype", media).unwrap().contains("data_base64"), "{media}");
+    }
+    for name in ["source", "dataschema"] {
+        for uri in ["billing", "é%20", "urn:a:b", "//h/p:1?q=[1]#f", "http://[::1]:80/a"] {
+            write(name, uri).unwrap();
+        }
+        for other in ["a b", "a|b", "a%zz", "a%2", "a[1]", "a#b#c", ":a", "a:", "1a:b"] {
+            assert!(write(name, other).unwrap_err().contains(name), "{other}");
+        }
+    }
+}
+
+#[test]
 fn a_cloud_event_is_read_whatever_the_case_and_charset_of_its_content_type() {
     let subject = Subject::new(cloud(cloudevents::Mode::Binary));
     let value = r#"{"data":"a,b","time":null,"datacontenttype":"text/csv","type":"t","n":7,"source":"/s","id":"1","specversion":"1.0"}"#;
