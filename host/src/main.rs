@@ -11,6 +11,7 @@ mod event_lines;
 mod kafka;
 mod plugins;
 mod relay;
+mod status;
 mod store;
 mod telemetry;
 mod toolchains;

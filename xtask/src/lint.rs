@@ -10,6 +10,7 @@ use crate::tools::{npm_program, pip_program};
 use crate::{guests, java, otlp};
 
 const DENY: [&str; 4] = ["--locked", "--", "--deny", "warnings"];
+const CONSOLE: &str = "host/src/admin/console";
 const RUFF: &str = "ruff==0.17.8";
 
 pub fn everything() -> Result<()> {
@@ -37,9 +38,12 @@ fn rust() -> Result<()> {
 }
 
 fn typescript() -> Result<()> {
-    let (sources, cases) = (files(&[".ts", ".mjs"])?, files(&[".json"])?);
+    let sources = [files(&[".ts", ".mjs"])?, files_in(&[CONSOLE], &[".mjs"])?].concat();
+    let others =
+        files_in(&[CONSOLE, "monitoring", "tests/guarantees"], &[".html", ".css", ".yml"])?;
+    let others = [files(&[".json"])?, others].concat();
     let mut prettier = npm_program("prettier@3.10.3")?;
-    run(prettier.args(["--check", "--print-width=100"]).args(&sources).args(cases))?;
+    run(prettier.args(["--check", "--print-width=100"]).args(&sources).args(others))?;
     run(npm_program("oxlint@1.100.0")?.arg("--deny-warnings").args(sources))
 }
 

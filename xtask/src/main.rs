@@ -75,6 +75,7 @@ fn perform(task: Task) -> Result<()> {
             test.env("BERTH_TEST_NEIGHBOURS", java::build(java::NEIGHBOURS)?);
             test.env("BERTH_TEST_DEBEZIUM", java::build(java::DEBEZIUM)?);
             test.env("BERTH_TEST_OTLP", otlp::build()?);
+            test.env("BERTH_TEST_PROMTOOL", tools::promtool()?);
             on_services(test.arg("--").args(filters), &binaries)
         }
         Task::Chaos { options } => {

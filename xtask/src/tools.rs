@@ -1,9 +1,9 @@
-//! Programs from PyPI and npm, pinned, and kept in the cache.
+//! Programs from PyPI, npm and Debian, kept in the cache.
 
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::{cache, process};
 
@@ -32,6 +32,20 @@ pub fn npm_program(package: &str) -> Result<Command> {
         process::run(npm.args(["install", "--silent", package, "--prefix"]).arg(folder))
     })?;
     Ok(Command::new(folder.join("node_modules/.bin").join(name_of(package))))
+}
+
+/// Unpacked, because installing its package would start a Prometheus server.
+pub fn promtool() -> Result<PathBuf> {
+    if process::is_installed("promtool") {
+        return Ok("promtool".into());
+    }
+    let folder = cache::entry("promtool", |folder| {
+        eprintln!("Fetching promtool from Debian");
+        let script = "apt-get download -qq prometheus && dpkg --fsys-tarfile prometheus_*.deb \
+            | tar -x ./usr/bin/promtool && rm prometheus_*.deb";
+        process::run(Command::new("sh").args(["-c", script]).current_dir(folder))
+    });
+    Ok(folder.context("the tests need Prometheus's promtool on the PATH")?.join("usr/bin/promtool"))
 }
 
 fn name_of(package: &str) -> &str {

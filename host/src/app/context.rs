@@ -14,6 +14,7 @@ use crate::consume::{self, StatusLine, Stop, stopped};
 use crate::kafka::Producer;
 use crate::plugins::{Folder, Plan, Problem, Registry};
 use crate::store::ContextStore;
+use crate::telemetry::metrics::METRICS;
 use crate::wasm::Runtime;
 
 /// A plan is made once the folder has been still for this long, so that files which are copied
@@ -147,6 +148,7 @@ impl Loader {
 
 fn announce(earlier: Option<&Plan>, plan: &Plan) {
     let context = &plan.context.name;
+    let [loaded, failed] = ["loaded", "failed"].map(|result| METRICS.reloads.of([context, result]));
     if earlier.is_some_and(|earlier| earlier.context != plan.context) {
         info!(context, "settings applied");
     }
@@ -156,6 +158,7 @@ fn announce(earlier: Option<&Plan>, plan: &Plan) {
         if before.is_none_or(|before| before.digest != handler.digest) {
             let types =
                 Vec::from_iter(handler.subscriptions.iter().map(ToString::to_string)).join(" ");
+            loaded.inc_by(earlier.is_some().into());
             let change = if before.is_some() { "reloaded" } else { "loaded" };
             info!(context, handler = handler.name, types, digest = %format_args!("{:.19}", handler.digest), "{change}");
         }
@@ -171,6 +174,7 @@ fn announce(earlier: Option<&Plan>, plan: &Plan) {
         earlier
             .is_none_or(|earlier| earlier.problems.iter().all(|known| gist(known) != gist(problem)))
     }) {
+        failed.inc();
         let effect = if problem.blocks {
             "the context consumes nothing until this is mended"
         } else {

@@ -1,4 +1,4 @@
-//! The databases in use, each with its relay and its inbox's pruning.
+//! The databases in use, each with its relay, its liaison and its inbox's pruning.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::debug;
 
+use super::liaison;
 use crate::admin::SharedBoard;
 use crate::config::{DatabaseUrl, Settings};
 use crate::kafka::Producer;
@@ -62,13 +63,14 @@ impl Databases {
                 self.stop.clone(),
             ));
         }
+        self.relays.spawn(liaison::run(store.clone(), self.board.clone(), self.stop.clone()));
         tokio::spawn(prune(store.clone(), self.settings.database.inbox_retention));
         self.board.lock().databases.push(store.clone());
         open.push(store.clone());
         store
     }
 
-    /// Each relay ends its round, and gives up its lease.
+    /// Each relay ends its round, and gives up its lease. The host takes its reports back.
     pub async fn stop(&self) {
         self.stop.cancel();
         self.relays.close();

@@ -2,6 +2,7 @@
 
 mod context;
 mod databases;
+mod liaison;
 mod live_settings;
 
 use std::collections::BTreeMap;
@@ -19,7 +20,7 @@ use context::{RunningContext, Shared};
 use databases::Databases;
 pub use live_settings::LiveSettings;
 
-use crate::admin::{self, SharedBoard};
+use crate::admin::{self, Lookout, SharedBoard};
 use crate::consume::STOP_TIMEOUT;
 use crate::kafka::{Cluster, Producer, Role};
 use crate::plugins::{Listing, Watch};
@@ -33,7 +34,6 @@ pub async fn run(settings: LiveSettings, cluster: Cluster, admin: TcpListener) -
     Listing::read(&settings.current)?;
     let board = SharedBoard::default();
     info!(brokers = cluster.brokers.as_str(), admin = %admin.local_addr()?, "berth {} starts", env!("CARGO_PKG_VERSION"));
-    tokio::spawn(admin::serve(admin, board.clone()));
 
     let cluster = Arc::new(cluster);
     let producer = Arc::new(Producer::open(cluster.clone(), Role::Copier)?);
@@ -43,6 +43,8 @@ pub async fn run(settings: LiveSettings, cluster: Cluster, admin: TcpListener) -
         board.clone(),
     ));
     let (rescan, rescans) = watch::channel(settings.current.clone());
+    let lookout = Lookout::start(producer.clone(), board.clone(), rescans.clone());
+    tokio::spawn(admin::serve(admin, board.clone(), lookout));
     let shared = Shared {
         runtime: Runtime::new()?,
         producer: producer.clone(),

@@ -62,6 +62,7 @@ pub async fn execute(source: Source, arguments: Arguments) -> Result<()> {
         }
         bound => bound?,
     };
+    info!("the console is at http://{}/", admin.local_addr()?);
     if !arguments.no_build {
         toolchains::keep_built(&settings.current.plugins)?;
     }

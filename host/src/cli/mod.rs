@@ -13,6 +13,8 @@ mod output;
 mod publish;
 mod retire;
 mod run;
+mod status;
+mod steer;
 mod test;
 mod topology;
 
@@ -57,6 +59,14 @@ enum Command {
     Topology(topology::Arguments),
     /// Send events to Kafka, one JSON object per line
     Publish(publish::Arguments),
+    /// Show what is wrong, since when, and what mends it
+    Status(status::Arguments),
+    /// Stop a context's handlers on every replica, until it is resumed
+    Pause(steer::Arguments),
+    /// End a pause, and try halted records again
+    Resume(steer::Arguments),
+    /// Make a stuck record a dead letter, so that its partition goes on
+    Skip(steer::SkipArguments),
     /// Work with dead letters
     #[command(subcommand)]
     Dead(dead::Command),
@@ -148,6 +158,10 @@ impl CommandLine {
             Command::Check(arguments) => check::execute(&source, arguments).await,
             Command::Topology(arguments) => topology::execute(&source, arguments).await,
             Command::Publish(arguments) => publish::execute(&source, arguments).await,
+            Command::Status(arguments) => status::execute(&source, arguments).await,
+            Command::Pause(arguments) => steer::pause(&source, arguments).await,
+            Command::Resume(arguments) => steer::resume(&source, arguments).await,
+            Command::Skip(arguments) => steer::skip(&source, arguments).await,
             Command::Outbox(command) => outbox::execute(&source, command).await,
             Command::Retire(arguments) => retire::execute(&source, arguments).await,
             Command::Completions(arguments) => completions::execute(arguments),

@@ -7,6 +7,8 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
+pub use crate::status::plural;
+
 #[derive(clap::Args)]
 pub struct Format {
     /// Print the result as JSON
@@ -33,9 +35,4 @@ pub fn progress(template: &str) -> Result<ProgressBar> {
     Ok(ProgressBar::no_length()
         .with_style(ProgressStyle::with_template(template)?)
         .with_finish(ProgressFinish::AndClear))
-}
-
-pub fn plural(count: impl Display, noun: &str) -> String {
-    let count = count.to_string();
-    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }

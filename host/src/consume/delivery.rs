@@ -11,6 +11,7 @@ use berth_core::retry::Attempts;
 use tracing::debug;
 
 use super::failures::Failures;
+use super::meters::Stopwatch;
 use super::progress::HandlerProgress;
 use super::turn::{Reading, Turn};
 use crate::kafka::Producer;
@@ -70,6 +71,7 @@ pub struct Courier<'a> {
     /// Of the latest turn, by index into `leases` and into its events. Of a stream, only the last.
     /// Kept here, so that success allocates nothing.
     calls: Vec<(usize, usize, Called)>,
+    stopwatch: Stopwatch<'a>,
 }
 
 impl<'a> Courier<'a> {
@@ -90,6 +92,7 @@ impl<'a> Courier<'a> {
             marks: None,
             unwritten_marks: Vec::new(),
             calls: Vec::new(),
+            stopwatch: Stopwatch::new(plan),
         }
     }
 
@@ -122,6 +125,7 @@ impl<'a> Courier<'a> {
     }
 
     pub async fn commit(&mut self) -> Result<(), Fault> {
+        self.stopwatch.interrupt();
         self.transaction().commit().await
     }
 
@@ -139,7 +143,7 @@ impl<'a> Courier<'a> {
         place: Option<usize>,
     ) -> Result<(), Fault> {
         self.calls.clear();
-        let envelope = match turn.events() {
+        let envelope = match turn.events().filter(|_| !turn.is_skipped()) {
             None => return Ok(()),
             Some(Events::One(envelope)) => envelope,
             Some(Events::Stream(events)) => {
@@ -229,7 +233,12 @@ impl<'a> Courier<'a> {
         }
         let on_fresh_instance = attempt > 1 && attempts.is_last(&context.settings.retry_policy());
         let call = Call { envelope, received: turn.received, attempt, on_fresh_instance };
+        let start = self.stopwatch.start();
         let result = self.leases[index].call(call, &mut self.transaction).await;
+        self.stopwatch.stop(index, start);
+        if place.is_none() {
+            self.stopwatch.interrupt();
+        }
         debug!(
             context = context.name,
             handler = handler.name,
@@ -284,9 +293,18 @@ impl<'a> Courier<'a> {
 
     /// The verdict on any other record. Nothing may be uncommitted.
     pub async fn conclude(&mut self, turn: &mut Turn<'a>) -> Verdict {
+        self.stopwatch.interrupt();
         let (failures, received, progress) =
             (&self.failures, turn.received, turn.progress.get_or_insert_default());
         match &turn.reading {
+            reading if let Some(death) = progress.skip.clone() => {
+                let decoded = match reading {
+                    Reading::Events(events) => Some(Ok(&events[0])),
+                    Reading::Poison(cause) => Some(Err(cause)),
+                    _ => None,
+                };
+                failures.bury(received, progress, &death, decoded).await
+            }
             Reading::Unwanted => Verdict::Skipped,
             // Not skipped: if the reload is rolled back, the topic goes on from here.
             Reading::Leaving => Verdict::Hold,

@@ -12,12 +12,14 @@ use berth_core::retry::{self, Attempts};
 use tracing::{error, warn};
 
 use super::delivery::{Called, Verdict};
+use super::meters::RETRIED;
 use super::progress::{HandlerProgress, Progress, StuckState};
 use crate::config::{OnExhausted, OnPoison};
 use crate::dead_letters;
 use crate::kafka::Producer;
 use crate::plugins::Plan;
 use crate::store::{ContextStore, ErrorClass, Origin, SqlError};
+use crate::telemetry::metrics::METRICS;
 use crate::wasm::Handler;
 
 /// How long a job waits for a dead letter before it frees its permit for other records.
@@ -50,6 +52,7 @@ impl Failures<'_> {
                 let code = Code::from_sql_state(&error.state);
                 match self.excuse(&mut attempts, &error, progress).await {
                     Some(delay) => {
+                        METRICS.count_failure(&self.plan.context.name, &handler.name, &code);
                         warn!(
                             context = self.plan.context.name,
                             handler = handler.name,
@@ -75,6 +78,9 @@ impl Failures<'_> {
                 }
             }
         };
+        if let HandlerProgress::Retrying { .. } = next {
+            METRICS.deliveries.of([&self.plan.context.name, &self.from.topic, RETRIED]).inc();
+        }
         progress.handlers.insert(handler.name.clone(), next);
     }
 
@@ -116,6 +122,7 @@ impl Failures<'_> {
     ) -> HandlerProgress {
         let (settings, now, attempt) =
             (&self.plan.context.settings, Instant::now(), attempts.current());
+        METRICS.count_failure(&self.plan.context.name, &handler.name, &failure.code);
         let last = || LastAttempt {
             code: failure.code.clone(),
             attempt,
@@ -189,7 +196,7 @@ impl Failures<'_> {
             return self.halt(received, progress, &death, None);
         }
         match first {
-            Some(death) => self.bury(received, progress, &death, Ok(&events[0])).await,
+            Some(death) => self.bury(received, progress, &death, Some(Ok(&events[0]))).await,
             None if progress
                 .handlers
                 .values()
@@ -236,7 +243,9 @@ impl Failures<'_> {
         cause: &Poison,
     ) -> Verdict {
         match self.plan.context.settings.on_poison {
-            OnPoison::DeadLetter => self.bury(received, progress, &Death::Poison, Err(cause)).await,
+            OnPoison::DeadLetter => {
+                self.bury(received, progress, &Death::Poison, Some(Err(cause))).await
+            }
             OnPoison::Halt => self.halt(received, progress, &Death::Poison, Some(cause)),
             OnPoison::Skip => {
                 warn!(context = self.plan.context.name, source = self.source(received), code = %Code::POISON_MESSAGE, cause = cause.to_string(), "skipped");
@@ -271,19 +280,19 @@ impl Failures<'_> {
             source = self.source(received),
             code = %death.code(),
             cause = cause.map(Poison::to_string),
-            "halted: this partition waits for a change to the context's handlers or settings"
+            "halted: this partition waits for `berth resume`, `berth skip`, or a change to the context's handlers or settings"
         );
         progress.set_stuck(StuckState::Halted, death.code(), handler, attempt);
         Verdict::Halt
     }
 
     /// The record settles only once its dead letter is acknowledged.
-    async fn bury(
+    pub async fn bury(
         &self,
         received: &Received,
         progress: &mut Progress,
         death: &Death,
-        decoded: Result<&Envelope<'_>, &Poison>,
+        decoded: Option<Result<&Envelope<'_>, &Poison>>,
     ) -> Verdict {
         let (context, source) = (&self.plan.context, self.source(received));
         let handler = death.last_attempt().map(|last| last.handler.as_str());
@@ -308,7 +317,7 @@ impl Failures<'_> {
             progress.set_stuck(StuckState::Burying, failure.code, handler, None);
             return Verdict::RetryAt(Instant::now() + delay);
         }
-        let envelope = decoded.ok();
+        let envelope = decoded.and_then(Result::ok);
         error!(
             context = context.name,
             handler,
@@ -316,7 +325,7 @@ impl Failures<'_> {
             source,
             reason = death.reason(),
             code = %death.code(),
-            cause = decoded.err().map(Poison::to_string),
+            cause = decoded.and_then(Result::err).map(Poison::to_string),
             trace = envelope.and_then(Envelope::trace_id),
             "dead-lettered"
         );

@@ -82,6 +82,8 @@ impl Runner {
                 events: &self.events,
                 outcomes,
                 tally: Tally::default(),
+                fates: Default::default(),
+                deliveries: &self.assignment.deliveries,
             },
             waiting: turns.collect(),
             group: Vec::new(),

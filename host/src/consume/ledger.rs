@@ -3,21 +3,28 @@
 use std::sync::{Arc, mpsc};
 
 use berth_core::scheduler::{AssignmentId, Outcome, Report, Ticket};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::delivery::Verdict;
+use super::meters::{Deliveries, Fate, Fates};
 use super::progress::Pending;
 use super::session::Event;
-use super::turn::Turn;
+use super::turn::{Reading, Turn};
 use crate::plugins::Plan;
 
 /// Records settled since this consumer opened.
-#[derive(Clone, Copy, Default, Serialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Tally {
     pub handled: u64,
     pub duplicate: u64,
     pub skipped: u64,
     pub dead: u64,
+}
+
+impl Tally {
+    pub fn settled(&self) -> u64 {
+        self.handled + self.duplicate + self.skipped + self.dead
+    }
 }
 
 impl std::ops::AddAssign for Tally {
@@ -35,21 +42,25 @@ pub(super) struct Ledger<'a> {
     pub events: &'a mpsc::Sender<Event>,
     pub outcomes: Vec<(Ticket, Outcome<Pending>)>,
     pub tally: Tally,
+    pub fates: Fates,
+    pub deliveries: &'a Deliveries,
 }
 
 impl Ledger<'_> {
     /// Returns whether the record settled.
     pub fn add(&mut self, turn: Turn<'_>, verdict: Verdict) -> bool {
-        let settled = |count: &mut u64| {
+        let is_poison = matches!(turn.reading, Reading::Poison(_));
+        let mut settled = |count: &mut u64, fate: Fate| {
             *count += 1;
+            self.fates[if is_poison { Fate::Poison } else { fate } as usize] += 1;
             Outcome::Settled
         };
         let ticket = turn.ticket;
         let outcome = match verdict {
-            Verdict::Handled => settled(&mut self.tally.handled),
-            Verdict::Duplicate => settled(&mut self.tally.duplicate),
-            Verdict::Skipped => settled(&mut self.tally.skipped),
-            Verdict::Dead => settled(&mut self.tally.dead),
+            Verdict::Handled => settled(&mut self.tally.handled, Fate::Acknowledged),
+            Verdict::Duplicate => settled(&mut self.tally.duplicate, Fate::Duplicate),
+            Verdict::Skipped => settled(&mut self.tally.skipped, Fate::Skipped),
+            Verdict::Dead => settled(&mut self.tally.dead, Fate::Dead),
             Verdict::RetryAt(due) => Outcome::RetryAt(due, turn.into_pending()),
             Verdict::Hold => Outcome::Held(turn.into_pending()),
             Verdict::Halt => Outcome::Halted(turn.into_pending()),
@@ -66,6 +77,7 @@ impl Ledger<'_> {
     }
 
     pub fn report(&mut self, job_finished: bool) {
+        self.deliveries.add(std::mem::take(&mut self.fates));
         let report = Report {
             assignment: self.assignment,
             outcomes: std::mem::take(&mut self.outcomes),

@@ -6,11 +6,13 @@ mod delivery;
 mod failures;
 mod job;
 mod ledger;
+mod meters;
 mod progress;
 mod readiness;
 mod rebalance;
 mod session;
 mod status;
+mod steering;
 mod turn;
 
 use std::collections::BTreeSet;
@@ -22,8 +24,9 @@ use anyhow::Result;
 use tokio::sync::watch;
 use tracing::{error, warn};
 
+pub use progress::StuckState;
 use session::{Event, Session};
-pub use status::{State, Status, StatusLine};
+pub use status::{PartitionStatus, State, Status, StatusLine, StuckRecord};
 
 use crate::config::Identity;
 use crate::kafka::{Producer, TopicSpec};

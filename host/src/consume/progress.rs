@@ -8,7 +8,7 @@ use berth_core::dead_letter::Death;
 use berth_core::failure::Code;
 use berth_core::record::Received;
 use berth_core::retry::Attempts;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::dead_letters::Burial;
 
@@ -26,6 +26,10 @@ impl Pending {
     pub fn new(received: Arc<Received>) -> Self {
         Self { received, progress: None }
     }
+
+    pub fn is_stuck(&self) -> bool {
+        self.progress.as_ref().is_some_and(|progress| progress.stuck.is_some())
+    }
 }
 
 #[derive(Default)]
@@ -33,6 +37,8 @@ pub struct Progress {
     /// By name, so that it outlives a reload.
     pub handlers: BTreeMap<String, HandlerProgress>,
     pub stuck: Option<Stuck>,
+    /// Set by `berth skip`. No handler is called any more.
+    pub skip: Option<Death>,
     /// Its dead letter, while that is on its way.
     pub burial: Option<Burial>,
     pub failed_burials: u32,
@@ -71,28 +77,22 @@ impl Progress {
         attempt: Option<u32>,
     ) {
         let since = self.stuck.as_ref().map_or_else(Instant::now, |stuck| stuck.since);
-        self.stuck = Some(Stuck {
-            state,
-            code: code.to_string(),
-            handler: handler.map(str::to_owned),
-            attempt,
-            since,
-        });
+        self.stuck =
+            Some(Stuck { state, code, handler: handler.map(str::to_owned), attempt, since });
     }
 }
 
 /// Why a record is still there.
-#[derive(Clone, Serialize)]
+#[derive(Clone)]
 pub struct Stuck {
     pub state: StuckState,
-    pub code: String,
+    pub code: Code,
     pub handler: Option<String>,
     pub attempt: Option<u32>,
-    #[serde(rename = "seconds", serialize_with = "seconds_since")]
     pub since: Instant,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum StuckState {
     Retrying,
@@ -103,6 +103,11 @@ pub enum StuckState {
     Burying,
 }
 
-fn seconds_since<S: serde::Serializer>(since: &Instant, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_u64(since.elapsed().as_secs())
+impl StuckState {
+    pub const ALL: [Self; 5] =
+        [Self::Retrying, Self::Waiting, Self::Held, Self::Halted, Self::Burying];
+
+    pub fn name(self) -> &'static str {
+        ["retrying", "waiting", "held", "halted", "burying"][self as usize]
+    }
 }

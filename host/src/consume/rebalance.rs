@@ -11,8 +11,10 @@ use berth_core::scheduler::AssignmentId;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
+use super::meters::Deliveries;
 use super::session::{Assignment, Event, LAST_REQUEST_TIMEOUT, Session};
 use crate::kafka::Rebalance;
+use crate::telemetry::metrics::METRICS;
 
 /// How long a revoked partition's running calls may take. The whole group waits for them.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -62,6 +64,7 @@ impl Session {
                     partitions = list(&partitions),
                     "partitions lost; their new owner repeats what was not committed"
                 );
+                self.count_rebalance("lost");
                 self.readiness.reset();
                 ids.into_iter().for_each(|id| self.forget(id));
             }
@@ -139,12 +142,18 @@ impl Session {
             partitions = list(&partitions),
             "partitions assigned"
         );
+        if !partitions.is_empty() {
+            self.count_rebalance("assigned");
+        }
         for partition in partitions {
             let id = self.scheduler.handle_assign();
             self.ids.entry(partition.topic.clone()).or_default().insert(partition.partition, id);
+            let deliveries = Arc::new(Deliveries::new(&self.plan.context.name, &partition.topic));
             let (drain, fence) = (CancellationToken::new(), CancellationToken::new());
-            self.assignments
-                .insert(id, Assignment { partition: Arc::new(partition), drain, fence });
+            self.assignments.insert(
+                id,
+                Assignment { partition: Arc::new(partition), drain, fence, deliveries },
+            );
         }
         Ok(())
     }
@@ -193,13 +202,19 @@ impl Session {
         if !ids.is_empty() {
             let partitions = list(ids.iter().map(|id| &*self.assignments[id].partition));
             info!(context, partitions, "partitions revoked");
+            self.count_rebalance("revoked");
         }
         ids.into_iter().for_each(|id| self.forget(id));
         self.step = None;
         self.consumer.answer_rebalance().map(ControlFlow::Continue)
     }
 
+    fn count_rebalance(&self, change: &str) {
+        METRICS.rebalances.of([&self.plan.context.name, change]).inc();
+    }
+
     fn forget(&mut self, id: AssignmentId) {
+        self.troubles.forget(id);
         self.scheduler.handle_revoke(id);
         if let Some(Assignment { partition, fence, .. }) = self.assignments.remove(&id) {
             fence.cancel();

@@ -13,12 +13,15 @@ use tracing::{debug, info, warn};
 
 use super::job::Runner;
 use super::ledger::Tally;
+use super::meters::{self, Deliveries};
 use super::progress::Pending;
 use super::readiness::Readiness;
 use super::rebalance::Step;
-use super::status::Status;
+use super::status::{Status, Troubles};
 use crate::kafka::{Committed, Consumer, Producer, Role};
 use crate::plugins::Plan;
+use crate::store::Steering;
+use crate::telemetry::metrics::METRICS;
 
 /// Records taken between two looks at the jobs.
 const FETCH_BATCH: usize = 256;
@@ -30,6 +33,8 @@ pub(super) const LAST_REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 pub(super) enum Event {
     /// The consumer has something to poll.
     Wake,
+    /// An operator has paused, resumed or skipped something.
+    Steered,
     Plan(Arc<Plan>),
     Subscribe(BTreeSet<String>),
     /// The client has heard of these topics.
@@ -57,6 +62,7 @@ pub(super) struct Assignment {
     pub drain: CancellationToken,
     /// Jobs end now, in mid-call.
     pub fence: CancellationToken,
+    pub deliveries: Arc<Deliveries>,
 }
 
 pub(super) struct Session {
@@ -75,8 +81,11 @@ pub(super) struct Session {
     pub events: mpsc::Sender<Event>,
     pub tokio: tokio::runtime::Handle,
     pub stop_deadline: Option<Instant>,
+    pub steering: Option<Arc<Steering>>,
+    pub troubles: Troubles,
+    /// Why the latest commit failed.
+    pub commit_fault: Option<String>,
     producer: Arc<Producer>,
-    commit_is_failing: bool,
     /// When to ask for positions, if anything was polled since the last time.
     positions_due: Option<Instant>,
 }
@@ -86,6 +95,7 @@ impl Session {
         producer: Arc<Producer>,
         plan: Arc<Plan>,
     ) -> Result<(mpsc::Sender<Event>, oneshot::Receiver<Result<()>>)> {
+        meters::start_at_zero(&plan);
         // Bounded by its senders: at most two reports a job, and one answer a request.
         let (events, inbox) = mpsc::channel();
         let waker = events.clone();
@@ -107,7 +117,9 @@ impl Session {
             tokio: tokio::runtime::Handle::current(),
             stop_deadline: None,
             producer,
-            commit_is_failing: false,
+            steering: None,
+            troubles: Troubles::default(),
+            commit_fault: None,
             positions_due: None,
         };
         let (end, ended) = oneshot::channel();
@@ -127,6 +139,7 @@ impl Session {
                 self.handle(event)?;
             }
             let now = Instant::now();
+            self.follow_steering();
             self.scheduler.handle_timeout(now);
             self.start_jobs();
             self.apply_flow(now)?;
@@ -158,6 +171,7 @@ impl Session {
             Event::Wake => {
                 self.positions_due.get_or_insert_with(|| Instant::now() + MAX_SLEEP);
             }
+            Event::Steered => self.follow_steering(),
             Event::Plan(plan) => {
                 self.scheduler
                     .handle_policy(plan.context.settings.scheduler_policy(), Instant::now());
@@ -183,11 +197,13 @@ impl Session {
             }
             Event::Report { report, tally, plan } => {
                 self.tally += tally;
+                self.troubles.take_back(&report);
                 self.scheduler.handle_report(report);
                 if !Arc::ptr_eq(&plan, &self.plan) {
                     // It may have held a record for something that has been mended since.
                     self.scheduler.handle_release();
                 }
+                self.apply_skips();
             }
             Event::Anchored(result) => self.finish_assigning(result)?,
             Event::Outdated => self.start_rejoining()?,
@@ -237,8 +253,10 @@ impl Session {
     fn start_jobs(&mut self) {
         while let Some(store) = self.plan.store()
             && self.stop_deadline.is_none()
+            && !self.is_paused()
             && let Some(job) = self.scheduler.poll_job()
         {
+            self.troubles.lend(&job);
             let runner = Runner {
                 plan: self.plan.clone(),
                 store: store.clone(),
@@ -287,13 +305,17 @@ impl Session {
 
     fn finish_commit(&mut self, result: Result<()>) {
         self.is_committing = false;
+        METRICS
+            .commits
+            .of([&self.plan.context.name, if result.is_ok() { "succeeded" } else { "failed" }])
+            .inc();
         self.scheduler.handle_commit_result(result.is_ok(), Instant::now());
         if let Err(error) = &result
-            && !self.commit_is_failing
+            && self.commit_fault.is_none()
         {
             warn!(context = self.plan.context.name, %error, "a commit failed and will be tried again");
         }
-        self.commit_is_failing = result.is_err();
+        self.commit_fault = result.err().map(|error| error.to_string());
     }
 
     fn close(self) {

@@ -69,6 +69,11 @@ impl<'a> Turn<'a> {
         matches!(self.reading, Reading::Events(Events::Stream(_)))
     }
 
+    /// By an operator.
+    pub fn is_skipped(&self) -> bool {
+        self.progress.as_ref().is_some_and(|progress| progress.skip.is_some())
+    }
+
     /// Such a record shares no transaction.
     pub fn is_troubled(&self) -> bool {
         self.progress.is_some() || !matches!(self.reading, Reading::Events(_) | Reading::Unwanted)

@@ -10,6 +10,8 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tracing::{debug, error, warn};
 
+use crate::telemetry::metrics::METRICS;
+
 /// A fault that lasts is logged again this often, not at every try.
 const REMINDER: Duration = Duration::from_secs(30);
 /// As librdkafka writes a topic id that it does not know.
@@ -22,6 +24,8 @@ pub struct ClientLog {
     connection_fault: Arc<Mutex<Option<String>>>,
     /// librdkafka takes a closed connection for routine, though it is all that a wrong protocol shows.
     last_disconnect: Arc<Mutex<String>>,
+    /// The latest refusal of a group's coordinator. The client keeps trying, so one that lasts recurs.
+    group_fault: Arc<Mutex<Option<(Instant, String)>>>,
     logged_at: Arc<Mutex<HashMap<i32, Instant>>>,
     replaced_topic: Arc<OnceLock<String>>,
 }
@@ -39,6 +43,15 @@ impl ClientLog {
     /// tells of it only in its log, though before any of the new records.
     pub fn replaced_topic(&self) -> Option<&String> {
         self.replaced_topic.get()
+    }
+
+    pub fn group_fault(&self) -> Option<String> {
+        let fault = self.group_fault.lock().clone();
+        fault.filter(|(time, _)| time.elapsed() < REMINDER).map(|(_, cause)| cause)
+    }
+
+    pub fn clear_group_fault(&self) {
+        *self.group_fault.lock() = None;
     }
 
     fn is_news(&self, code: RDKafkaErrorCode) -> bool {
@@ -84,11 +97,14 @@ impl ClientContext for ClientLog {
             self.replaced_topic.get_or_init(|| topic.to_owned());
         }
         match facility {
-            "OFFSET" if is_serious && detail.contains("offset reset") => error!(
-                group,
-                detail,
-                "the topic does not hold the group's position, so records may have been deleted unread; resuming at the earliest"
-            ),
+            "OFFSET" if is_serious && detail.contains("offset reset") => {
+                METRICS.positions_lost.of([group.unwrap_or_default()]).inc();
+                error!(
+                    group,
+                    detail,
+                    "the topic does not hold the group's position, so records may have been deleted unread; resuming at the earliest"
+                );
+            }
             // A failed connection comes again as an error. Shared properties draw a warning from the other kind of client.
             "FAIL" | "CONFWARN" => debug!(group, facility, detail, "Kafka client"),
             _ if is_serious => warn!(group, facility, detail, "Kafka client"),
@@ -99,7 +115,18 @@ impl ClientContext for ClientLog {
     fn error(&self, error: KafkaError, detail: &str) {
         use RDKafkaErrorCode::*;
         let group = self.group.as_deref();
-        match error.rdkafka_error_code().unwrap_or(Unknown) {
+        let code = error.rdkafka_error_code().unwrap_or(Unknown);
+        if matches!(
+            code,
+            InconsistentGroupProtocol
+                | GroupAuthorizationFailed
+                | GroupMaxSizeReached
+                | InvalidSessionTimeout
+                | UnsupportedAssignor
+        ) {
+            *self.group_fault.lock() = Some((Instant::now(), detail.to_owned()));
+        }
+        match code {
             AllBrokersDown => {
                 self.connection_fault.lock().get_or_insert_with(|| {
                     format!(
@@ -119,6 +146,7 @@ impl ClientContext for ClientLog {
             }
             code => {
                 if matches!(code, BrokerTransportFailure | Resolve | Authentication | SSL) {
+                    METRICS.connection_failures.of(["kafka"]).inc();
                     *self.connection_fault.lock() = Some(detail.to_owned());
                 }
                 if self.is_news(code) {

@@ -120,6 +120,11 @@ impl Consumer {
         }
     }
 
+    /// Why the group does not let this member in.
+    pub fn group_fault(&self) -> Option<String> {
+        self.client.context().log.group_fault()
+    }
+
     /// The rebalance that the group is waiting on.
     pub fn rebalance(&self) -> Option<Rebalance> {
         self.client.context().unanswered.lock().front().cloned()
@@ -158,6 +163,15 @@ impl Consumer {
             [partition],
             offset.map_or(Offset::Beginning, Offset::Offset),
         )?)?)
+    }
+
+    /// Reads outside the group, each partition from its offset, and no other.
+    pub fn read_each(&self, starts: &[(TopicPartition, i64)]) -> Result<()> {
+        let mut list = TopicPartitionList::new();
+        for (at, offset) in starts {
+            list.add_partition_offset(&at.topic, at.partition, Offset::Offset(*offset))?;
+        }
+        Ok(self.client.assign(&list)?)
     }
 
     /// Leaves the group. Returns whether that was done by the deadline.
@@ -225,6 +239,7 @@ impl ClientContext for Callbacks {
 impl ConsumerContext for Callbacks {
     fn rebalance(&self, client: &Client, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
         let partitions = list.elements().iter().map(topic_partition).collect();
+        self.log.clear_group_fault();
         let rebalance = match kind {
             RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => Rebalance::Assign(partitions),
             _ if client.assignment_lost() => Rebalance::Lose(partitions),

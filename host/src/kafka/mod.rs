@@ -6,6 +6,7 @@ mod dev_broker;
 mod dev_room;
 mod message;
 mod offsets;
+mod other_groups;
 mod producer;
 mod properties;
 mod property_catalogue;

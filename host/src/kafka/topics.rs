@@ -11,7 +11,7 @@ use berth_core::names;
 use berth_core::routes::Routes;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::error::RDKafkaErrorCode;
-use rdkafka::metadata::Metadata;
+use rdkafka::metadata::{Metadata, MetadataTopic};
 use rdkafka::producer::Producer as _;
 use tracing::info;
 
@@ -55,6 +55,17 @@ impl Producer {
             .iter()
             .map(|topic| (topic.name().to_owned(), topic.partitions().len()))
             .collect())
+    }
+
+    /// Every topic that this client may see, and for each partition in order whether it has a leader.
+    pub async fn list_leaders(&self) -> Result<BTreeMap<String, Vec<bool>>> {
+        let leaders = |topic: &MetadataTopic| {
+            let mut led =
+                Vec::from_iter(topic.partitions().iter().map(|it| (it.id(), it.leader() >= 0)));
+            led.sort_unstable();
+            (topic.name().to_owned(), led.into_iter().map(|(_, is_led)| is_led).collect())
+        };
+        Ok(self.metadata(None).await?.topics().iter().map(leaders).collect())
     }
 
     /// The number of partitions, or none if the topic does not exist.

@@ -74,19 +74,21 @@ impl Folder {
             store: None,
             problems: Vec::from_iter(self.migrations.clone().err()),
         };
-        let mut report = |place: &Path, cause: String, blocks| {
-            plan.problems.push(Problem::new(place, cause, blocks))
-        };
         let mut claims: BTreeMap<&str, Vec<(&PathBuf, &Arc<Plugin>)>> = BTreeMap::new();
         for (path, file) in &self.files {
             if let Some(error) = &file.error {
-                report(path, error.clone(), file.last_good.is_none());
+                let handler = file.last_good.as_ref().map(|plugin| plugin.handler.name.clone());
+                let problem = Problem::new(path, error, handler.is_none());
+                plan.problems.push(Problem { handler, ..problem });
             }
             if let Some(plugin) = &file.last_good {
                 claims.entry(&plugin.handler.name).or_default().push((path, plugin));
             }
         }
 
+        let mut report = |place: &Path, cause: String, blocks| {
+            plan.problems.push(Problem::new(place, cause, blocks))
+        };
         for (name, claimants) in &claims {
             let incumbent = self
                 .incumbents

@@ -50,6 +50,16 @@ impl Listing {
         })
     }
 
+    /// The contexts whose folders here hold a component. None is loaded.
+    pub fn with_components(settings: &Settings) -> BTreeSet<String> {
+        let mut contexts = Self::read(settings).map(|listing| listing.contexts).unwrap_or_default();
+        contexts.retain(|name| {
+            let entries = visible_entries(&settings.plugins.join(name));
+            entries.is_ok_and(|paths| paths.iter().any(|path| is_component(path)))
+        });
+        contexts
+    }
+
     /// What looks like a slip, and stops nothing.
     pub fn warnings(&self, settings: &Settings) -> Vec<String> {
         let strays = self.strays.iter().map(|path| {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::file::Plugin;
 use crate::config::Identity;
@@ -24,17 +24,19 @@ pub struct Plan {
     pub problems: Vec<Problem>,
 }
 
-#[derive(Clone, PartialEq, Serialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Problem {
     pub place: String,
     pub cause: String,
     /// The context must not consume: nobody knows which types it should get, or its tables are not ready.
     pub blocks: bool,
+    /// The handler that runs in an earlier version, because its file no longer loads.
+    pub handler: Option<String>,
 }
 
 impl Problem {
     pub(super) fn new(place: &Path, cause: impl ToString, blocks: bool) -> Self {
-        Self { place: place.display().to_string(), cause: cause.to_string(), blocks }
+        Self { place: place.display().to_string(), cause: cause.to_string(), blocks, handler: None }
     }
 }
 
@@ -81,6 +83,11 @@ impl Plan {
     /// The database to handle events in. None while the context must not consume.
     pub fn store(&self) -> Option<&Arc<ContextStore>> {
         self.store.as_ref().filter(|_| !self.is_blocked())
+    }
+
+    /// Also while it is blocked.
+    pub fn emitted_types(&self) -> BTreeSet<String> {
+        self.store.as_ref().map(|store| store.emitted_types()).unwrap_or_default()
     }
 
     /// Whether the database added the same to both.

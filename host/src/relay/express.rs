@@ -13,6 +13,7 @@ use foldhash::{HashMap, HashSet};
 use tracing::debug;
 
 use super::outgoing::Outgoing;
+use super::sender::time_batch;
 use crate::kafka::{Acknowledgement, Cluster, Producer, Role, TopicSpec};
 
 /// With fewer rows of each key, waves are as quick.
@@ -47,7 +48,10 @@ impl Express {
         let firsts = Vec::from_iter(runs.iter().map(|run| run[0]));
         let others = Vec::from_iter(runs.iter().flat_map(|run| &run[1..]).copied());
         for step in [firsts, others].iter().filter(|step| !step.is_empty()) {
-            if let Err(error) = self.send_step(step, &mut sent).await {
+            let started = Instant::now();
+            let result = self.send_step(step, &mut sent).await;
+            time_batch(started);
+            if let Err(error) = result {
                 debug!(error = format!("{error:#}"), "hot keys go one row at a time for a while");
                 self.rests_until = Instant::now() + REST;
                 let line = self.line.take();

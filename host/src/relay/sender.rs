@@ -17,6 +17,7 @@ use super::express::Express;
 use super::outgoing::Outgoing;
 use crate::kafka::{Acknowledgement, Producer, PublishError, TopicSpec};
 use crate::store::Settlement;
+use crate::telemetry::metrics::METRICS;
 
 /// A row that takes longer is set aside, so that one slow partition holds up only its own keys.
 const WAVE_PATIENCE: Duration = Duration::from_secs(1);
@@ -32,8 +33,8 @@ pub struct Sender {
     express: Express,
     /// Those that are known to exist.
     topics: HashSet<String>,
-    /// Set aside, and still on their way.
-    late: Vec<(Outgoing, Acknowledgement)>,
+    /// Set aside, and still on their way since then.
+    late: Vec<(Outgoing, Acknowledgement, Instant)>,
 }
 
 #[derive(Default)]
@@ -62,7 +63,7 @@ impl Sender {
 
     /// The sequences of earlier rows that a later settlement will tell of.
     pub fn awaited(&self) -> impl Iterator<Item = i64> {
-        self.late.iter().map(|(row, _)| row.sequence)
+        self.late.iter().map(|(row, ..)| row.sequence)
     }
 
     /// `blocked` has the first sequence of each lane that was waiting before this round.
@@ -74,8 +75,9 @@ impl Sender {
         settlement: &mut Settlement,
     ) -> bool {
         let mut round = Round::default();
-        let answered = Vec::from_iter(self.late.extract_if(.., |(_, sent)| sent.has_arrived()));
-        for (row, sent) in answered {
+        let answered = Vec::from_iter(self.late.extract_if(.., |(_, sent, _)| sent.has_arrived()));
+        answered.iter().map(|(.., since)| *since).min().inspect(|since| time_batch(*since));
+        for (row, sent, _) in answered {
             match self.producer.acknowledged(sent).await {
                 Ok(()) => round.settlement.sent.push(row.sequence),
                 Err(error) => round.fail(row, error.code.clone(), &error),
@@ -120,6 +122,7 @@ impl Sender {
     /// Returns the rows that were refused as too large.
     async fn send_wave(&mut self, wave: Vec<Outgoing>, round: &mut Round) -> Vec<Outgoing> {
         let (mut on_their_way, mut too_large) = (Vec::with_capacity(wave.len()), Vec::new());
+        let (started, late_before) = (Instant::now(), self.late.len());
         let mut refused = |round: &mut Round, row, error: PublishError| {
             if error.is_too_large {
                 too_large.push(row)
@@ -140,7 +143,7 @@ impl Sender {
             }
         }
 
-        let failures_before = round.settlement.failed.len();
+        let (failures_before, has_sent) = (round.settlement.failed.len(), !on_their_way.is_empty());
         let mut patience = std::pin::pin!(tokio::time::sleep(WAVE_PATIENCE));
         for (row, mut sent) in on_their_way {
             if !sent.has_arrived() {
@@ -150,7 +153,7 @@ impl Sender {
                         // Its next try is due only if this host never learns the answer.
                         let delay = self.producer.cluster.settings.publish_timeout + WAVE_PATIENCE;
                         round.stop_lane(&row, Code::PUBLISH_NOT_ACKNOWLEDGED, Some(delay));
-                        self.late.push((row, sent));
+                        self.late.push((row, sent, started));
                         continue;
                     }
                 }
@@ -159,6 +162,9 @@ impl Sender {
                 Ok(()) => round.settlement.sent.push(row.sequence),
                 Err(error) => refused(round, row, error),
             }
+        }
+        if has_sent && self.late.len() == late_before {
+            time_batch(started);
         }
         if round.settlement.failed.len() > failures_before {
             // One of them may have been deleted.
@@ -207,6 +213,11 @@ impl Round {
         self.stopped.insert(row.lane.clone());
         self.settlement.failed.push((row.sequence, row.lane.clone(), code, retry_in));
     }
+}
+
+/// For rows that were sent together, and have now been answered.
+pub fn time_batch(sent_at: Instant) {
+    METRICS.publish_duration_seconds.of(["outbox"]).observe(sent_at.elapsed());
 }
 
 /// The first row of each lane, then the second of each, and so on.

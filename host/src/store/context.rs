@@ -1,5 +1,6 @@
 //! One context's use of its database, and what it has learnt about sharing transactions.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -9,10 +10,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tracing::debug;
 
 use super::catalogue::Catalogue;
-use super::{Connection, SqlError, Store};
+use super::{Connection, NewRow, SqlError, Store};
 
 /// How long a lesson holds before the quicker way is tried again.
 const LESSON: Duration = Duration::from_secs(30);
+/// Handlers choose these names, so there may be any number.
+const MAX_EMITTED_TYPES: usize = 50;
+const MAX_EMITTED_TYPE_BYTES: usize = 249;
 
 pub struct ContextStore {
     pub name: String,
@@ -21,6 +25,7 @@ pub struct ContextStore {
     turns: Arc<Semaphore>,
     lessons: Mutex<Lessons>,
     commits: AtomicU64,
+    emitted_types: Mutex<BTreeSet<String>>,
 }
 
 #[derive(Default)]
@@ -47,6 +52,7 @@ impl ContextStore {
             turns,
             lessons: Mutex::default(),
             commits: AtomicU64::new(0),
+            emitted_types: Mutex::default(),
         })
     }
 
@@ -115,6 +121,21 @@ impl ContextStore {
 
     pub(super) fn note_commit(&self) {
         self.commits.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// The first types that its handlers have emitted on this host. No component declares them.
+    pub fn emitted_types(&self) -> BTreeSet<String> {
+        self.emitted_types.lock().clone()
+    }
+
+    pub(super) fn note_emits(&self, rows: &[NewRow]) {
+        let mut known = self.emitted_types.lock();
+        for NewRow { event_type, .. } in rows {
+            let name = &event_type[..event_type.floor_char_boundary(MAX_EMITTED_TYPE_BYTES)];
+            if known.len() < MAX_EMITTED_TYPES && !known.contains(name) {
+                known.insert(name.to_owned());
+            }
+        }
     }
 
     pub(super) async fn turn(&self) -> Result<Turn, SqlError> {

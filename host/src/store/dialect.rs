@@ -58,6 +58,14 @@ impl Dialect {
         }
     }
 
+    /// A time as whole seconds since 1970.
+    pub(super) fn epoch(self, time: &str) -> String {
+        self.pick(
+            format!("floor(extract(epoch from {time}))::bigint"),
+            format!("unixepoch({time})"),
+        )
+    }
+
     /// What follows a column's name to ask whether it is in a list parameter.
     pub(super) fn within(self, list: &str) -> String {
         match self {

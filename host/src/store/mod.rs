@@ -5,6 +5,7 @@ mod context;
 mod dialect;
 mod emit;
 mod foreign_outbox;
+mod hosts;
 mod inbox;
 mod lease;
 mod merge;
@@ -17,6 +18,7 @@ mod recent;
 mod schema;
 mod sqlite;
 mod statement;
+mod steering;
 mod subscriptions;
 mod transaction;
 
@@ -34,6 +36,7 @@ pub use context::ContextStore;
 pub use dialect::Dialect;
 pub use emit::NewRow;
 pub use foreign_outbox::{ForeignRow, ForeignTable, Marking};
+pub use hosts::HostRow;
 pub use inbox::{Mark, Marks};
 pub use lease::Lease;
 pub use migrations::Migration;
@@ -44,6 +47,7 @@ use recent::Recent;
 pub use schema::schema_script;
 use statement::Statement;
 pub use statement::{ErrorClass, Origin, Rows, SqlError, Value};
+pub use steering::{Skip, Steering};
 pub use subscriptions::{Announcement, Subscriptions};
 pub use transaction::{Fault, FaultCause, Refusal, Transaction};
 
@@ -72,6 +76,7 @@ pub struct Store {
     catalogue: Recent<Arc<Catalogue>>,
     /// By context.
     subscriptions: Recent<Arc<BTreeMap<String, Subscriptions>>>,
+    steering: Mutex<Option<steering::ByContext>>,
 }
 
 impl Store {
@@ -100,6 +105,7 @@ impl Store {
             fault: Mutex::default(),
             catalogue: Recent::new(CATALOGUE_AGE),
             subscriptions: Recent::new(SUBSCRIPTIONS_AGE),
+            steering: Mutex::default(),
         })
     }
 

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::statement::Statement;
 use super::{ErrorClass, Origin, Rows, SqlError, postgres, sqlite};
 use crate::config::DatabaseUrl;
+use crate::telemetry::metrics::METRICS;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_IDLE: Duration = Duration::from_secs(60);
@@ -49,6 +50,7 @@ impl Pool {
             None => self
                 .open()
                 .await
+                .inspect_err(|_| _ = METRICS.connection_failures.of(["database"]).inc())
                 .map_err(|error| SqlError { origin: Origin::Connecting, ..error })?,
         };
         Ok(Connection { pool: self.clone(), driver: Some(driver) })

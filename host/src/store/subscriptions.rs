@@ -61,7 +61,10 @@ impl ContextStore {
 }
 
 impl Store {
-    async fn read_subscriptions(&self) -> Result<Arc<BTreeMap<String, Subscriptions>>, SqlError> {
+    /// By context.
+    pub async fn read_subscriptions(
+        &self,
+    ) -> Result<Arc<BTreeMap<String, Subscriptions>>, SqlError> {
         let rows = self.read("select context, handler, types from berth_subscriptions", []).await?;
         let mut recorded = BTreeMap::<_, Subscriptions>::new();
         for [context, handler, types] in rows.texts() {

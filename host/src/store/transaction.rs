@@ -204,7 +204,8 @@ impl Transaction {
         if self.is_stateful {
             closing.extend(dialect.clean_up().into_iter().chain(dialect.settings(self.timeouts())));
         }
-        closing.extend(NewRow::insert(dialect, &std::mem::take(&mut self.emits)));
+        let emits = std::mem::take(&mut self.emits);
+        closing.extend(NewRow::insert(dialect, &emits));
         // A function that the catalogue did not give away must still leave nothing in the session.
         if dialect == Dialect::Postgres && !self.texts.is_empty() {
             closing.extend(["reset role", "reset all"].map(|sql| Statement::new(sql, [])));
@@ -216,6 +217,7 @@ impl Transaction {
         }
         self.context.note_commit();
         if self.has_emits {
+            self.context.note_emits(&emits);
             self.context.store.emitted.notify_one();
         }
         self.end(dialect == Dialect::Sqlite);

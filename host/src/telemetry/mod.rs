@@ -1,5 +1,8 @@
 //! What berth tells of itself while it runs.
 
+mod durations;
 mod logs;
+pub mod metrics;
 
+pub use durations::Durations;
 pub use logs::{Style, init, quote, write_last_error};

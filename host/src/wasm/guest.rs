@@ -16,6 +16,7 @@ use super::limits::MemoryBudget;
 use super::output::Capture;
 use crate::config::Identity;
 use crate::store::Transaction;
+use crate::telemetry::metrics::{Gauge, METRICS};
 
 /// Open streams, timers and the like. They live in the host, outside the memory limit.
 pub const MAX_RESOURCES: usize = 10_000;
@@ -53,8 +54,13 @@ impl Guest {
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MAX_RESOURCES);
+        // An instance that is only asked for its name has none yet.
+        let gauge = match handler {
+            "" => Gauge::default(),
+            _ => METRICS.instance_memory_bytes.of([&context.name, handler]),
+        };
         Self {
-            memory: MemoryBudget { limit_bytes: context.settings.memory_bytes, used_bytes: 0 },
+            memory: MemoryBudget::new(context.settings.memory_bytes, gauge),
             http: Http::new(context.clone()),
             context,
             handler: handler.to_owned(),

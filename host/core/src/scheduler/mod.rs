@@ -60,7 +60,7 @@ impl Default for WindowPolicy {
 pub struct AssignmentId(u64);
 
 /// Names a record that is out with a job.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ticket {
     sequence: u64,
     lane: u64,
@@ -204,6 +204,25 @@ impl<T> Scheduler<T> {
         }
     }
 
+    /// Ends the delay, hold or halt of the resting record at this offset, if `choose` takes it.
+    pub fn handle_haste(
+        &mut self,
+        id: AssignmentId,
+        offset: i64,
+        choose: impl FnOnce(&mut T) -> bool,
+    ) {
+        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let Some((sequence, record)) = partition.window.resting_at(offset) else { return };
+        if choose(record) {
+            self.timers.retain(|Reverse((_, owner, delayed))| (*owner, *delayed) != (id, sequence));
+            if std::mem::take(&mut partition.halted) {
+                // Another record may be what halted it, and has to do so again.
+                partition.window.release_held();
+            }
+            partition.window.hasten(sequence);
+        }
+    }
+
     pub fn handle_timeout(&mut self, now: Instant) {
         while let Some(&Reverse((due, id, sequence))) = self.timers.peek()
             && due <= now
@@ -256,6 +275,16 @@ impl<T> Scheduler<T> {
 
     pub fn is_paused(&self, id: AssignmentId) -> bool {
         self.partitions.get(&id).is_some_and(|partition| partition.flow.is_paused())
+    }
+
+    /// The next offset to read, as this assignment last committed it.
+    pub fn committed(&self, id: AssignmentId) -> Option<i64> {
+        self.partitions.get(&id)?.committed_offset()
+    }
+
+    /// How many of the partition's records are out with jobs.
+    pub fn in_flight(&self, id: AssignmentId) -> usize {
+        self.partitions.get(&id).map_or(0, |partition| partition.window.out())
     }
 
     /// The partition's records that are in memory and not out with a job, earliest first.

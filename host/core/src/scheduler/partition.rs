@@ -78,6 +78,10 @@ impl<T> Partition<T> {
             .filter(|mark| Some(mark.offset) != self.committed.map(|mark| mark.offset))
     }
 
+    pub fn committed_offset(&self) -> Option<i64> {
+        self.committed.map(|mark| mark.offset)
+    }
+
     pub fn must_commit(&self, policy: &Policy) -> bool {
         let passed = |mark: Option<Watermark>| mark.map_or(0, |mark| mark.records_passed);
         let deferred = passed(self.window.watermark()) - passed(self.committed);

@@ -144,6 +144,15 @@ impl<T> Window<T> {
         }
     }
 
+    /// Like `wake`, for a record that may be queued already.
+    pub fn hasten(&mut self, sequence: u64) {
+        let id = self.lane_of(sequence);
+        if self.lanes[&id].first == sequence {
+            self.ready.retain(|lane| *lane != id);
+        }
+        self.wake(sequence);
+    }
+
     pub fn release_held(&mut self) {
         for sequence in (self.first_sequence..self.end_sequence()).rev() {
             if self.slot(sequence).state == State::Held {
@@ -188,6 +197,17 @@ impl<T> Window<T> {
 
     pub fn resting(&self) -> impl Iterator<Item = &T> {
         self.slots.iter().filter_map(|slot| slot.record.as_ref())
+    }
+
+    /// With its sequence.
+    pub fn resting_at(&mut self, offset: i64) -> Option<(u64, &mut T)> {
+        let mut numbered = (self.first_sequence..).zip(&mut self.slots);
+        let (sequence, slot) = numbered.find(|(_, slot)| slot.offset == offset)?;
+        Some((sequence, slot.record.as_mut()?))
+    }
+
+    pub fn out(&self) -> usize {
+        self.lanes.values().map(|lane| lane.out).sum()
     }
 
     fn settle(&mut self, ticket: Ticket) {

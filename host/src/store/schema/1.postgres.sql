@@ -63,5 +63,20 @@ create table berth_migrations (
     primary key (context, number)
 );
 
+-- Each running host's report of itself, as JSON.
+create table berth_hosts (host text primary key, report text not null, reported_at timestamptz not null);
+
+create table berth_steering (context text primary key, paused_at timestamptz, resumes bigint not null default 0);
+
+create table berth_skips (
+    context text not null,
+    topic text not null,
+    topic_partition bigint not null,
+    topic_offset bigint not null,
+    fingerprint text not null,
+    expires_at timestamptz not null,
+    primary key (context, topic, topic_partition, topic_offset)
+);
+
 create table berth_schema (version integer primary key);
 insert into berth_schema values (1);

@@ -95,6 +95,7 @@ fn perform(act: &str, script: &Script) -> Result<(), Failure> {
         "retry" => return fail(FailureKind::Retry, "PROBE_RETRY"),
         "reject" => return fail(FailureKind::Reject, "PROBE_REJECT"),
         "wait" => return fail(FailureKind::Wait, "PROBE_WAIT"),
+        "reject-with-code" => return fail(FailureKind::Reject, secret),
         "bad-code" => return fail(FailureKind::Reject, &format!("not a code: {secret}")),
         "panic" => panic!("panicked on {secret}"),
         "spin" => while black_box(true) {},

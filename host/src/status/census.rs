@@ -1,0 +1,120 @@
+//! Counts the dead letters that have not been replayed, by code. Offsets alone tell neither the
+//! codes, nor what a replay of some types has taken, so the letters are read.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use berth_core::failure::is_identifier;
+use berth_core::record::{Received, TopicPartition};
+use berth_core::replay::Cursor;
+use berth_core::{dead_letter, names};
+
+use crate::config::Identity;
+use crate::kafka::Consumer;
+
+/// Per look. What is left counts as not replayed, and the next look goes on from there.
+const READING_TIME: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(20);
+/// Per partition. Letters with further codes count as those that were not read.
+const MAX_CODES: usize = 32;
+
+/// One partition of a dead topic.
+pub struct Unreplayed {
+    pub context: Arc<Identity>,
+    pub at: TopicPartition,
+    pub cursor: Cursor,
+    pub end: i64,
+}
+
+struct Count {
+    letters: Unreplayed,
+    /// The next offset to read.
+    next: i64,
+    by_code: BTreeMap<Option<String>, u64>,
+}
+
+#[derive(Default)]
+pub struct Census(BTreeMap<TopicPartition, Count>);
+
+impl Census {
+    /// It blocks. A partition is read from its start again only after a replay.
+    pub fn update(&mut self, consumer: &Consumer, partitions: Vec<Unreplayed>) -> Result<()> {
+        let mut earlier = std::mem::take(&mut self.0);
+        for letters in partitions {
+            let stands =
+                |count: &Count| count.letters.cursor == letters.cursor && count.next <= letters.end;
+            let (next, by_code) = match earlier.remove(&letters.at).filter(stands) {
+                Some(count) => (count.next, count.by_code),
+                None => (letters.cursor.offset, BTreeMap::new()),
+            };
+            self.0.insert(letters.at.clone(), Count { letters, next, by_code });
+        }
+
+        let unread = self.0.iter().filter(|(_, count)| count.unread() > 0);
+        let starts = Vec::from_iter(unread.map(|(at, count)| (at.clone(), count.next)));
+        let (mut unfinished, deadline) = (starts.len(), Instant::now() + READING_TIME);
+        consumer.read_each(&starts)?;
+        while unfinished > 0 && Instant::now() < deadline {
+            let Some(fetched) = consumer.poll(POLL)? else { continue };
+            let at = TopicPartition {
+                topic: fetched.topic().to_owned(),
+                partition: fetched.partition(),
+            };
+            if let Some(count) = self.0.get_mut(&at).filter(|count| count.unread() > 0) {
+                count.take(&fetched.to_received());
+                unfinished -= usize::from(count.unread() == 0);
+            }
+        }
+        consumer.read_each(&[])?;
+        // The client's own news waits in the same queue.
+        consumer.poll(Duration::ZERO).map(drop)
+    }
+
+    /// By the topic that they came from.
+    pub fn of(&self, context: &str) -> BTreeMap<String, BTreeMap<Option<String>, u64>> {
+        let mut by_topic = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for count in self.0.values().filter(|count| count.letters.context.name == context) {
+            let by_code = by_topic.entry(count.source().to_owned()).or_default();
+            for (code, letters) in count.by_code.iter().chain([(&None, &count.unread())]) {
+                *by_code.entry(code.clone()).or_default() += letters;
+            }
+        }
+        by_topic
+    }
+}
+
+impl Count {
+    fn unread(&self) -> u64 {
+        (self.letters.end - self.next).max(0) as u64
+    }
+
+    fn source(&self) -> &str {
+        names::source_topic(&self.letters.context.group, &self.letters.at.topic).unwrap_or_default()
+    }
+
+    fn take(&mut self, received: &Received) {
+        let Received { offset, record, .. } = received;
+        if *offset < self.next {
+            return;
+        }
+        self.next = offset + 1;
+        let Unreplayed { context, at, cursor, .. } = &self.letters;
+        let is_ours = dead_letter::source_topic(record)
+            .is_none_or(|source| context.source_of(source) == self.source());
+        let decoder = context.routes.decoder(self.source());
+        let events = decoder.decode(received, at).ok();
+        let types =
+            Vec::from_iter(events.iter().flat_map(|it| it.iter()).map(|it| &*it.event_type));
+        if is_ours && cursor.wants(None, *offset, &types) {
+            // Anyone may write to a dead topic, and prose may quote a payload.
+            let code = record
+                .header_text("x-error-code")
+                .filter(|code| is_identifier(code))
+                .map(str::to_owned);
+            let has_room = self.by_code.len() < MAX_CODES || self.by_code.contains_key(&code);
+            *self.by_code.entry(code.filter(|_| has_room)).or_default() += 1;
+        }
+    }
+}
