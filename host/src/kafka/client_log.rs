@@ -137,7 +137,7 @@ impl ClientContext for ClientLog {
             }
             InconsistentGroupProtocol if self.is_news(InconsistentGroupProtocol) => error!(
                 group,
-                "the group's other members use another assignor; to join eager ones, set \"partition.assignment.strategy\" = \"range\" under [kafka.consumer]"
+                "the group's other members use another assignor; to join eager ones, set \"partition.assignment.strategy\" = \"range,roundrobin\" under [kafka.consumer]"
             ),
             code if let Some(denial) = group.and(denial_to_reader(&error)) => {
                 if self.is_news(code) {

@@ -13,7 +13,7 @@ use rdkafka::Message;
 use serde_json::{Value, json};
 
 use super::java;
-use crate::{NO_INBOX, envelope, one_handler, plain, raw, with};
+use crate::{NO_INBOX, plain, raw, with};
 
 #[test]
 fn a_thousand_keys_reach_the_same_partitions_from_java_and_from_berth() {
@@ -61,14 +61,16 @@ fn handled_by(host: &Host) -> Vec<Handling> {
 
 #[test]
 fn a_java_member_shares_a_group_while_each_is_stopped_and_killed_under_load() {
-    let site = one_handler(&format!(
+    let site = Site::new(&format!(
         "{NO_INBOX}\ndefaults.config.describe = ''\ntopics.partitions = {PARTITIONS}\n\
          kafka.consumer.'partition.assignment.strategy' = 'range'\n\
-         contexts.a-ID.group = 'library-service-ID.ProjectionDispatcher'"
+         contexts.a-ID.group = 'library-service-ID.ProjectionDispatcher'\n\
+         routes = [{{ types = 'library-service.loan.event.*', format = 'wow-event' }}]"
     ));
+    site.deploy("a", "h v1 library-service.loan.event.*");
     site.berth("topology --apply").ok();
     let name = format!("library-service-{}.ProjectionDispatcher", site.id);
-    let (topic, group) = (site.topic("t"), Group::new(&name));
+    let (topic, group) = (site.topic("wow.library-service.loan.event"), Group::new(&name));
     let start_member = || {
         let properties = [
             &format!("group.id={name}"),
@@ -81,7 +83,9 @@ fn a_java_member_shares_a_group_while_each_is_stopped_and_killed_under_load() {
     let await_sharing = |host: &Host, member: &Peer<Handling>| {
         let before = (host.handled().len(), member.lines().len());
         until("both to handle their halves", || {
-            host.partitions(&site.context("a")).len() == 2
+            // berth also has its replay topic, which the other member does not ask for.
+            host.partitions(&site.context("a")).iter().filter(|it| it["topic"] == topic).count()
+                == 2
                 && host.handled().len() > before.0 + 50
                 && member.lines().len() > before.1 + 50
         });
@@ -126,6 +130,15 @@ fn a_java_member_shares_a_group_while_each_is_stopped_and_killed_under_load() {
     assert_eq!(Vec::from_iter(next.into_values()), kafka::ends(&topic));
 }
 
+fn event_stream() -> Value {
+    json!({
+        "id": "s", "contextName": "library-service", "aggregateName": "loan", "header": {},
+        "aggregateId": "loan-1", "tenantId": "(0)", "commandId": "c", "requestId": "r", "version": 1,
+        "body": [{"id": "e", "name": "opened", "revision": "0.0.1", "bodyType": "T", "body": {"sleep_ms": 2}}],
+        "createTime": 1_798_884_000_000_i64,
+    })
+}
+
 /// A steady stream of records to every partition.
 struct Load {
     running: mpsc::Sender<()>,
@@ -136,11 +149,12 @@ impl Load {
     fn start(topic: String) -> Self {
         let (running, stopped) = mpsc::channel();
         let thread = std::thread::spawn(move || {
-            let (producer, value) = (kafka::producer(&[]), envelope("1", json!({"sleep_ms": 2})));
+            let (producer, value) = (kafka::producer(&[]), event_stream().to_string());
             while stopped.recv_timeout(Duration::from_millis(10)) == Err(RecvTimeoutError::Timeout)
             {
-                let records =
-                    (0..PARTITIONS).map(|partition| raw(&topic, &value).partition(partition));
+                let records = (0..PARTITIONS).map(|partition| {
+                    raw(&topic, value.as_bytes()).key(b"loan-1").partition(partition)
+                });
                 kafka::send_with(&producer, records);
             }
         });

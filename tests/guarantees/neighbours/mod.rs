@@ -3,6 +3,7 @@
 mod cloudevents;
 mod debezium;
 mod java_client;
+mod moving_over;
 
 use std::process::Command;
 

@@ -292,7 +292,9 @@ fn an_event_that_lacks_what_its_format_needs_is_refused_by_the_field() {
     };
     let bare = |format| Subject { attributes: Fields::default(), ..Subject::new(format) };
     let wow = |bus| Subject::new(Format::Wow(bus));
+    let untyped = r#"[{"id":"e","name":"n","revision":"1","body":{}}]"#;
     let cases = [
+        (refusal(wow(Bus::State).with("body", untyped), |_| ()), "bodyType"),
         (refusal(bare(Format::Wow(Bus::Command)), |_| ()), "`bodyType` is missing"),
         (refusal(bare(Format::Wow(Bus::Event)), |_| ()), "`bodyType` is missing"),
         (refusal(bare(Format::Wow(Bus::State)), |_| ()), "`body` is missing"),

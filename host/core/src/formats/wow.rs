@@ -311,10 +311,14 @@ pub(super) fn encode(
 
 fn put_state(value: &mut Writer, state: &RawValue, given: &Fields) -> Result<(), Unfit> {
     let events = given.json("body")?.ok_or(Unfit::Missing("body"))?;
-    if json::parse(events.get()).and_then(|events| check_stream(&events)).is_err() {
+    // Wow fails on an event that it cannot find a class for by its name, unless it names one.
+    let is_whole = |events: Stream<'_>| {
+        check_stream(&events).is_ok() && events.iter().all(|event| text(event.body_type).is_some())
+    };
+    if !json::parse(events.get()).is_ok_and(is_whole) {
         return Err(Unfit::field(
             "body",
-            "a list of events, each with id, name, revision and body",
+            "a list of events, each with id, name, revision, bodyType and body",
         ));
     }
     let tags =
