@@ -53,7 +53,7 @@ impl Running {
 
     /// Waits until a server says in its log that it is up. The error is the log.
     pub fn await_line(&mut self, log: &Path, text: &str) -> Result<()> {
-        let deadline = Instant::now() + Duration::from_secs(120);
+        let deadline = Instant::now() + Duration::from_secs(300);
         loop {
             let said = std::fs::read_to_string(log).unwrap_or_default();
             if said.contains(text) {
