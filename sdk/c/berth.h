@@ -51,6 +51,8 @@ int berth_after(uint32_t delay_ms, int failure);
 
 // A value of the context's `config` table, or NULL.
 const char *berth_config(const char *name);
+// A field of the current event beyond `berth_event`, such as "causation-id", or NULL.
+const char *berth_attribute(const char *name);
 void *berth_allocate(size_t bytes);
 [[gnu::format(printf, 1, 2)]] const char *berth_format(const char *format, ...);
 
@@ -71,7 +73,7 @@ const char *berth_quote(const char *text);
 
 typedef struct {
   const char *type;
-  // JSON text.
+  // JSON text, or with `payload_length`, any bytes for a format that carries them.
   const char *payload;
   // If NULL, the route's, or else the current event's.
   const char *key;
@@ -81,6 +83,9 @@ typedef struct {
   uint64_t delay_ms;
   // If not NULL, these replace the current event's.
   const char *tenant_id, *correlation_id;
+  size_t payload_length;
+  // Fields of the type's format: a name and a value each, and then NULL.
+  const char *const *attributes;
 } berth_draft;
 
 // `berth_emit(.type = "a.b", .payload = "{}")`. Returns the new id, or fails the event and returns

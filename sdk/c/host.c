@@ -1,4 +1,4 @@
-// Settings, emits and requests.
+// Settings, attributes, emits and requests.
 
 #include "internal.h"
 
@@ -10,20 +10,39 @@ const char *berth_config(const char *name) {
   return berth_handler_config_get(&key, &value) ? berth_adopt_text(value) : nullptr;
 }
 
+const char *berth_attribute(const char *name) {
+  handler_string_t key = berth_lend(name);
+  handler_string_t value;
+  return berth_handler_delivery_attribute(&key, &value) ? berth_adopt_text(value) : nullptr;
+}
+
+// From names and values in turn, with room for `spare` more.
+static pair *lend_pairs(const char *const *texts, size_t spare, size_t *count) {
+  *count = 0;
+  while (texts && texts[2 * *count]) {
+    *count += 1;
+  }
+  pair *pairs = berth_allocate((*count + spare) * sizeof *pairs);
+  for (size_t index = 0; index < *count; index++) {
+    pairs[index] = (pair){berth_lend(texts[2 * index]), berth_lend(texts[(2 * index) + 1])};
+  }
+  return pairs;
+}
+
 const char *berth_emit_draft(berth_draft draft) {
-  pair attributes[2];
   size_t count = 0;
+  pair *attributes = lend_pairs(draft.attributes, 2, &count);
   if (draft.tenant_id) {
     attributes[count++] = (pair){berth_lend("tenant-id"), berth_lend(draft.tenant_id)};
   }
   if (draft.correlation_id) {
     attributes[count++] = (pair){berth_lend("correlation-id"), berth_lend(draft.correlation_id)};
   }
-  handler_string_t payload = berth_lend(draft.payload);
+  size_t length = draft.payload_length ? draft.payload_length : berth_lend(draft.payload).len;
   berth_handler_outbox_draft_t event = {
       .event_type = berth_lend(draft.type),
       .version = draft.version ? draft.version : 1,
-      .payload = {payload.ptr, payload.len},
+      .payload = {(uint8_t *)draft.payload, length},
       .key = {draft.key != nullptr, berth_lend(draft.key)},
       .attributes = {attributes, count},
   };
@@ -39,14 +58,7 @@ const char *berth_emit_draft(berth_draft draft) {
 
 berth_response berth_send(berth_request request) {
   size_t count = 0;
-  while (request.headers && request.headers[2 * count]) {
-    count++;
-  }
-  pair *headers = berth_allocate(count * sizeof *headers);
-  for (size_t index = 0; index < count; index++) {
-    const char *const *header = request.headers + (2 * index);
-    headers[index] = (pair){berth_lend(header[0]), berth_lend(header[1])};
-  }
+  pair *headers = lend_pairs(request.headers, 0, &count);
   const char *usual_method = request.body ? "POST" : "GET";
   size_t length = request.body_length ? request.body_length : berth_lend(request.body).len;
   berth_handler_http_request_t outgoing = {

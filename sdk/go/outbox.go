@@ -20,11 +20,14 @@ func Schedule(eventType string, payload any, delay time.Duration) (string, error
 type Draft struct {
 	Type    string
 	Payload any
+	// Bytes, unless nil, are sent as they are in place of Payload, for a format that carries any.
+	Bytes []byte
 	// Key, if empty, is the route's, or else the current event's.
 	Key string
 	// Version, if 0, is 1.
 	Version uint32
-	// Attributes are tenant-id and correlation-id, in place of the current event's.
+	// Attributes are fields of the type's format, or tenant-id and correlation-id in place of the
+	// current event's.
 	Attributes map[string]string
 }
 
@@ -38,6 +41,9 @@ func (d Draft) publish(delay *time.Duration) (string, error) {
 	encoded, err := json.Marshal(d.Payload)
 	if err != nil {
 		return "", err
+	}
+	if d.Bytes != nil {
+		encoded = d.Bytes
 	}
 	var pairs [][2]string
 	for name, value := range d.Attributes {

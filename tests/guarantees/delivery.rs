@@ -53,6 +53,7 @@ fn subscribers_get_their_types_unchanged(partitions: i32) {
             "type": "closed", "version": 2, "occurredAt": "2027-01-02T12:00:00.250+02:00", "payload": payload,
             "traceparent": TRACE, "correlationId": "req-33", "causationId": "e-0", "tenantId": "north",
             "topic": site.topic("closed"), "offset": null, "replayed": false, "maxAttempts": 3,
+            "attributes": {}, "tombstone": false, "payloadBytes": null,
             "headers": [
                 ["x-event-id", "full"], ["x-event-type", "closed"], ["x-event-version", "2"],
                 ["traceparent", TRACE], ["x-correlation-id", "req-33"], ["x-tenant-id", "north"],

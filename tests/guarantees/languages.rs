@@ -51,8 +51,10 @@ fn c() {
 
 /// `place` is how its stack names its source.
 fn conforms(language: &str, place: &str) -> (Site, Host) {
-    let site =
-        Site::new("defaults = { sql = true, http = ['http://127.0.0.1:1'], timeout = '3s' }");
+    let site = Site::new(
+        "routes = [{ types = 'raw', format = 'raw' }]\n\
+         defaults = { sql = true, http = ['http://127.0.0.1:1'], timeout = '3s' }",
+    );
     deploy(&site, language);
     site.put(own(&site, "h/cases/conformance.json"), language_file("conformance.json"));
     if ["typescript", "python", "go"].contains(&language) {

@@ -23,8 +23,13 @@ pub struct Draft(outbox::Draft);
 
 impl Draft {
     pub fn new(event_type: &str, payload: &impl Serialize) -> Result<Self> {
-        let (event_type, payload) = (event_type.to_owned(), serde_json::to_vec(payload)?);
-        Ok(Self(outbox::Draft { event_type, version: 1, payload, key: None, attributes: vec![] }))
+        Ok(Self::of_bytes(event_type, serde_json::to_vec(payload)?))
+    }
+
+    /// With a payload that is sent as it is, for a format that carries any bytes.
+    pub fn of_bytes(event_type: &str, payload: impl Into<Vec<u8>>) -> Self {
+        let (event_type, payload) = (event_type.to_owned(), payload.into());
+        Self(outbox::Draft { event_type, version: 1, payload, key: None, attributes: vec![] })
     }
 
     pub fn key(self, key: impl Into<String>) -> Self {
@@ -35,7 +40,7 @@ impl Draft {
         Self(outbox::Draft { version, ..self.0 })
     }
 
-    /// `tenant-id` or `correlation-id`, in place of the current event's.
+    /// A field of the type's format, or `tenant-id` or `correlation-id` in place of the current event's.
     pub fn attribute(mut self, name: &str, value: impl Into<String>) -> Self {
         self.0.attributes.push((name.to_owned(), value.into()));
         self

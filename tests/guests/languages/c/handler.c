@@ -29,13 +29,8 @@ static void describe(const berth_event *event, const char *text, int64_t number)
          shown(berth_config("greeting")));
   berth_handler_delivery_source_t source;
   berth_handler_delivery_current(&source);
-  handler_string_t name;
-  handler_string_t cause;
-  handler_string_set(&name, "causation-id");
-  if (!berth_handler_delivery_attribute(&name, &cause)) {
-    handler_string_set(&cause, "-");
-  }
-  printf("%s %" PRId64 " %u %.*s\n", text, number, source.max_attempts, (int)cause.len, cause.ptr);
+  printf("%s %" PRId64 " %u %s\n", text, number, source.max_attempts,
+         shown(berth_attribute("causation-id")));
 }
 
 static void insert_and_copy(const char *id, berth_json payload) {
@@ -100,6 +95,9 @@ static int perform(const berth_event *event) {
                                                         berth_quote(text), number));
     berth_emit(.type = "full", .payload = berth_quote(text), .key = "other", .version = 2,
                .tenant_id = "theirs", .delay_ms = 1500);
+  } else if (strcmp(act, "bytes") == 0) {
+    const char *const attributes[] = {"header.unit", text, nullptr};
+    berth_emit(.type = "raw", .payload = "\0\377", .payload_length = 2, .attributes = attributes);
   } else if (strcmp(act, "fetch") == 0) {
     return fetch(text);
   } else if (strcmp(act, "sleep") == 0) {

@@ -93,6 +93,10 @@ func perform(event berth.Event) error {
 		theirs := map[string]string{"tenant-id": "theirs"}
 		_, second := berth.Draft{Type: "full", Payload: text, Key: "other", Version: 2, Attributes: theirs}.Schedule(delay)
 		return errors.Join(first, second)
+	case "bytes":
+		unit := map[string]string{"header.unit": text}
+		_, err := berth.Draft{Type: "raw", Bytes: []byte{0, 255}, Attributes: unit}.Emit()
+		return err
 	case "fetch":
 		return fetch(text)
 	case "sleep":

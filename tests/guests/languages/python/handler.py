@@ -74,6 +74,8 @@ def perform(event: berth.Event, act: str = "", text: str = "", long: int = 0) ->
             berth.emit("plain", {"text": text, "long": long})
             theirs = {"tenant-id": "theirs"}
             berth.schedule("full", text, DELAY, key="other", version=2, attributes=theirs)
+        case "bytes":
+            berth.emit("raw", bytes([0, 255]), attributes={"header.unit": text})
         case "fetch":
             url = berth.config("url") or ""
             response = berth.http.post(url, headers={"x-asked": "yes"}, body=text.encode())

@@ -87,6 +87,8 @@ async function perform(event: Event<Script>): Promise<void> {
         attributes: { "tenant-id": "theirs" },
       });
       return;
+    case "bytes":
+      return void emit("raw", new Uint8Array([0, 255]), { attributes: { "header.unit": text } });
     case "fetch": {
       const request = { method: "POST", headers: { "x-asked": "yes" }, body: text };
       const response = await fetch(config("url") ?? "", request);

@@ -86,6 +86,7 @@ fn handle(event: Event) -> berth::Result {
             let draft = Draft::new("full", &text)?.key("other").version(2);
             draft.attribute("tenant-id", "theirs").schedule(delay)?;
         }
+        "bytes" => drop(Draft::of_bytes("raw", [0, 255]).attribute("header.unit", text).emit()?),
         "fetch" => {
             let request = berth::http::post(&berth::config("url").unwrap_or_default());
             let response = request.header("x-asked", "yes").body(text).send()?;
