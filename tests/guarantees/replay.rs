@@ -1,12 +1,16 @@
-//! `berth dead replay`
+//! `berth dead`
 
+use berth_tests::database::Engine;
 use berth_tests::kafka::{self, TIMEOUT, header, headers};
 use berth_tests::site::Site;
+use berth_tests::web::Web;
+use rdkafka::Message;
+use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::Producer;
 use serde_json::{Value, json};
 
 use crate::dead_letters::noise;
-use crate::{acting, envelope, event, one_handler, raw, with};
+use crate::{acting, effect, envelope, event, one_handler, raw, with, with_effects};
 
 fn replay(site: &Site, options: &str) -> berth_tests::site::Output {
     site.berth(format!("dead replay {} {options}", site.context("a")).trim_end())
@@ -102,6 +106,116 @@ fn replaying_one_type_leaves_the_others_for_later() {
         Vec::from_iter(copies.iter().map(|record| header(record, "x-event-id").unwrap())),
         ["1", "3", "5", "0", "2", "4"]
     );
+}
+
+#[test]
+fn each_filter_lists_counts_and_replays_the_same_letters_once() {
+    let (site, dead_topic) = graveyard();
+    let (context, now_ms) =
+        (site.context("a"), std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64);
+    let values = Vec::from_iter(
+        (0..7).map(|number| envelope(&format!("e{number}"), json!({"card": "hunter2"}))),
+    );
+    kafka::send(values.iter().zip(0..).map(|(value, number): (_, i64)| {
+        let (source, code) =
+            (format!("{}/0/{number}", site.topic("t")), ["EVEN", "ODD"][number as usize % 2]);
+        let told = [("x-source", &*source), ("x-error-code", code)];
+        let told = told.iter().fold(OwnedHeaders::new(), |all, (key, value)| {
+            all.insert(Header { key, value: Some(*value) })
+        });
+        raw(&dead_topic, value).headers(told).timestamp(now_ms - (7 - number) * 3_600_000)
+    }));
+    let list = |options: &str| {
+        let lines = site.berth(format!("dead list {context} --json {options}").trim_end()).ok();
+        assert!(!lines.contains("hunter2"));
+        let id = |line| {
+            serde_json::from_str::<Value>(line).unwrap()["events"][0]["id"]
+                .as_str()
+                .unwrap()
+                .to_owned()
+        };
+        Vec::from_iter(lines.lines().map(id)).join(" ")
+    };
+
+    let mistyped = site.berth(&format!("dead list {context} --code ODDD"));
+    assert!(
+        mistyped.stderr.contains("the types `t` and the codes `EVEN`, `ODD`"),
+        "{}",
+        mistyped.stderr
+    );
+    site.berth("dead list nowhere").fails_with(&format!("The contexts are `{context}`"));
+    replay(&site, "--since yesterday").fails_with("expected a time such as");
+    let by_source = format!("--id e4 --id {}/0/2", site.topic("t"));
+    for (options, expected) in [
+        ("--code ODD --since 5h", "e3 e5"),
+        (&by_source, "e2 e4"),
+        ("--until 390m", "e0"),
+        ("--type t --limit 1", "e1"),
+        ("--code ODD", ""),
+        ("", "e6"),
+    ] {
+        let count = expected.split_whitespace().count();
+        assert_eq!(list(options), expected);
+        assert_eq!(
+            replay(&site, &format!("--json --dry-run {options}")).ok(),
+            format!("{{\"would_replay\":{count}}}\n")
+        );
+        assert_eq!(replayed(&site, &format!("--rate 100 {options}")), count as u64);
+    }
+    assert_eq!((list(""), list("--all --code ODD")), ("".into(), "e1 e3 e5".into()));
+    assert_eq!(kafka::ends(&site.topic("t")), [7]);
+}
+
+#[test]
+fn a_rate_spaces_the_copies() {
+    let (site, dead_topic) = graveyard();
+    let value = envelope("e", json!({}));
+    kafka::send((0..11).map(|_| raw(&dead_topic, &value)));
+    assert_eq!(replayed(&site, "--rate 10"), 11);
+    let times = Vec::from_iter(
+        kafka::read(&site.topic("t")).iter().map(|it| it.timestamp().to_millis().unwrap()),
+    );
+    assert!(times[10] - times[0] >= 900, "{times:?}");
+}
+
+#[test]
+fn show_runs_a_dead_letter_with_its_full_error_and_keeps_and_sends_nothing() {
+    let web = Web::start();
+    let site = with_effects(Engine::Postgres, &format!("defaults.http = ['{}']", web.origin));
+    site.deploy("a", "sound v1 t");
+    let (mut host, context) = (site.run(), site.context("a"));
+    let steps = [
+        effect(),
+        json!({"fetch": {"url": format!("{}/charge", web.origin)}}),
+        json!({"emit": {"type": "out"}}),
+    ];
+    let script = json!({"steps": steps, "act": "panic", "only_handler": "h", "only_version": "v1", "secret": "hunter2"});
+    site.publish([with(event("e\u{1b}[2J", script), "key", "k\u{1b}[2J")]);
+    host.await_line("dead-lettered");
+    kafka::await_records(&site.topic("out"), 1);
+    host.stop();
+    let (requests, show) = (web.count(), |options| {
+        site.berth(&format!("dead show {context} {}/0/0 {options}", site.topic("t"))).ok()
+    });
+
+    let shown = show("--run");
+    for expected in [
+        "fails with TRAP",
+        "panicked on hunter2",
+        "::Guest>::handle",
+        "has applied it",
+        "/charge was not sent",
+        "x-attempt: 3",
+    ] {
+        assert!(shown.contains(expected), "{expected} in {shown}");
+    }
+    assert!(!(shown + &site.berth(&format!("dead list {context}")).ok()).contains('\u{1b}'));
+    site.deploy("a", "h v2 t");
+    let run = serde_json::from_str::<Value>(&show("--run --json")).unwrap()["run"][0].take();
+    assert_eq!([&run["code"], &run["emits"]], [&json!(null), &json!(["out"])]);
+    let kept = ["effects", "berth_inbox", "berth_outbox"].map(|table| site.database.count(table));
+    assert_eq!((kept, web.count()), ([1, 1, 0], requests));
+    site.berth(&format!("dead show {context} other")).fails_with("there is no such dead letter");
 }
 
 #[test]

@@ -2,9 +2,16 @@
 
 use std::borrow::Cow;
 
+use crate::envelope::{Envelope, Events};
 use crate::failure::Code;
+use crate::formats::{Decoder, Poison};
+use crate::names;
 use crate::record::{Received, Record, TopicPartition};
 
+const REASON: &str = "x-dead-reason";
+const CODE: &str = "x-error-code";
+const ATTEMPT: &str = "x-attempt";
+const HANDLER: &str = "x-handler";
 const SOURCE: &str = "x-source";
 const ORIGIN: &str = "x-origin";
 const ORIGIN_TIMESTAMP: &str = "x-origin-timestamp";
@@ -16,6 +23,8 @@ pub enum Death {
     Poison,
     MaxAttempts(LastAttempt),
     Rejected(LastAttempt),
+    /// By an operator, while it was stuck on this code.
+    Skipped(Code, Option<LastAttempt>),
 }
 
 #[derive(Clone)]
@@ -32,6 +41,7 @@ impl Death {
             Self::Poison => "poison",
             Self::MaxAttempts(_) => "max-attempts",
             Self::Rejected(_) => "rejected",
+            Self::Skipped(..) => "skipped",
         }
     }
 
@@ -39,11 +49,16 @@ impl Death {
         match self {
             Self::Poison => None,
             Self::MaxAttempts(last) | Self::Rejected(last) => Some(last),
+            Self::Skipped(_, last) => last.as_ref(),
         }
     }
 
     pub fn code(&self) -> Code {
-        self.last_attempt().map_or(Code::POISON_MESSAGE, |last| last.code.clone())
+        match self {
+            Self::Poison => Code::POISON_MESSAGE,
+            Self::MaxAttempts(last) | Self::Rejected(last) => last.code.clone(),
+            Self::Skipped(code, _) => code.clone(),
+        }
     }
 }
 
@@ -79,20 +94,66 @@ pub fn dead_copy(received: &Received, from: &TopicPartition, death: &Death) -> R
     let last = death.last_attempt();
     let attempt = last.map(|last| last.attempt.to_string());
     record.with_headers(&[
-        ("x-dead-reason", Some(death.reason().as_bytes())),
-        ("x-error-code", Some(death.code().as_str().as_bytes())),
-        ("x-attempt", attempt.as_deref().map(str::as_bytes)),
+        (REASON, Some(death.reason().as_bytes())),
+        (CODE, Some(death.code().as_str().as_bytes())),
+        (ATTEMPT, attempt.as_deref().map(str::as_bytes)),
         (SOURCE, Some(source.as_bytes())),
         (ORIGIN, Some(origin.place().as_bytes())),
         (ORIGIN_TIMESTAMP, timestamp.as_deref().map(str::as_bytes)),
-        ("x-handler", last.map(|last| last.handler.as_bytes())),
+        (HANDLER, last.map(|last| last.handler.as_bytes())),
         ("x-plugin-digest", last.map(|last| last.plugin_digest.as_bytes())),
     ])
 }
 
-/// The topic that a dead letter came from.
-pub fn source_topic(dead: &Record) -> Option<&str> {
-    dead.header_text(SOURCE)?.split('/').next()
+/// A dead letter as it is read back. Another system may have written it, so any header may be missing.
+#[derive(Default)]
+pub struct Letter<'a> {
+    pub died_ms: Option<i64>,
+    pub reason: Option<&'a str>,
+    pub code: Option<&'a str>,
+    pub attempt: Option<u32>,
+    pub handler: Option<&'a str>,
+    pub source: Option<&'a str>,
+    pub origin: Option<&'a str>,
+    pub events: Option<Events<'a>>,
+    /// Why it has no events.
+    pub poison: Option<Poison>,
+}
+
+impl<'a> Letter<'a> {
+    pub fn read(received: &'a Received, at: &'a TopicPartition, decoder: &'a Decoder) -> Self {
+        let mut letter = Self { died_ms: received.timestamp_ms, ..Self::default() };
+        for (name, value) in received.record.text_headers() {
+            match name {
+                REASON => letter.reason = Some(value),
+                CODE => letter.code = Some(value),
+                ATTEMPT => letter.attempt = value.parse().ok(),
+                HANDLER => letter.handler = Some(value),
+                SOURCE => letter.source = Some(value),
+                ORIGIN => letter.origin = Some(value),
+                _ => {}
+            }
+        }
+        match decoder.decode(received, at) {
+            Ok(events) => letter.events = Some(events),
+            Err(cause) => letter.poison = Some(cause),
+        }
+        letter
+    }
+
+    pub fn events(&self) -> &[Envelope<'a>] {
+        self.events.as_deref().unwrap_or_default()
+    }
+
+    pub fn types(&self) -> impl Iterator<Item = &str> {
+        self.events().iter().map(|event| &*event.event_type)
+    }
+
+    /// `a.b.c.dead` belongs to the group `a` or to `a.b`. The source tells which.
+    pub fn is_from(&self, topic: &str, group: &str) -> bool {
+        let source = self.source.and_then(|source| source.split('/').next());
+        source.is_none_or(|it| it == topic || names::replayed_topic(group, it) == Some(topic))
+    }
 }
 
 pub fn replay_copy(dead: &Record, group: &str) -> Record {

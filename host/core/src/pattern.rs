@@ -4,7 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 /// One event type, or every type that starts with the text before a final `*`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize, serde::Serialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct TypePattern {
     stem: String,
     open: bool,
@@ -59,5 +60,19 @@ impl FromStr for TypePattern {
 impl fmt::Display for TypePattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", self.stem, if self.open { "*" } else { "" })
+    }
+}
+
+impl TryFrom<String> for TypePattern {
+    type Error = InvalidPattern;
+
+    fn try_from(text: String) -> Result<Self, InvalidPattern> {
+        text.parse()
+    }
+}
+
+impl From<TypePattern> for String {
+    fn from(types: TypePattern) -> Self {
+        types.to_string()
     }
 }

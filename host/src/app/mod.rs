@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, anyhow};
+use futures_util::FutureExt;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
@@ -24,6 +25,7 @@ use crate::admin::{self, Lookout, SharedBoard};
 use crate::consume::STOP_TIMEOUT;
 use crate::kafka::{Cluster, Producer, Role};
 use crate::plugins::{Listing, Watch};
+use crate::telemetry::traces;
 use crate::wasm::Runtime;
 
 const RELAY_STOP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -32,6 +34,7 @@ const RELAY_STOP_TIMEOUT: Duration = Duration::from_secs(5);
 pub async fn run(settings: LiveSettings, cluster: Cluster, admin: TcpListener) -> Result<()> {
     let mut signals = Signals::listen()?;
     Listing::read(&settings.current)?;
+    traces::start()?;
     let board = SharedBoard::default();
     info!(brokers = cluster.brokers.as_str(), admin = %admin.local_addr()?, "berth {} starts", env!("CARGO_PKG_VERSION"));
 
@@ -69,7 +72,7 @@ pub async fn run(settings: LiveSettings, cluster: Cluster, admin: TcpListener) -
     info!("stopping; a second signal exits at once");
     board.lock().is_running = false;
     tokio::select! {
-        () = host.stop() => result,
+        () = host.stop().then(|()| traces::stop()) => result,
         () = signals.next() => Err(anyhow!("stopped at once; what was not committed will be delivered again")),
     }
 }

@@ -2,6 +2,7 @@
 
 mod difference;
 mod file;
+mod rerun;
 mod trial;
 
 use std::fmt;
@@ -18,6 +19,7 @@ use crate::store::{ContextStore, Store};
 use crate::telemetry::quote;
 use crate::toolchains::{CASES, HandlerFolder};
 use crate::wasm::Runtime;
+pub use rerun::{Rerun, rerun};
 use trial::Stage;
 
 #[derive(Serialize)]

@@ -14,7 +14,7 @@ use super::file::{Exchange, Expected, Given, Response};
 use crate::config::Identity;
 use crate::event_lines::Event;
 use crate::store::{ContextStore, Migration, NewRow, Refusal, Rows, Transaction};
-use crate::wasm::{Call, CannedReply, Handler, StandIn};
+use crate::wasm::{Call, CannedReply, Handler, Lease, StandIn};
 
 pub struct Stage<'a> {
     pub handler: &'a Handler,
@@ -56,40 +56,18 @@ impl Stage<'_> {
         let mut context = self.context.clone();
         context.settings.config.extend(given.config);
         let context = Arc::new(context);
-        let (mut lease, stand_in) =
-            (self.handler.lease(&context, &partition), StandIn::new(replies));
-        lease.stand_in = Some(stand_in.clone());
-
-        let mut transaction = Some(Box::new(self.prepare(&given.sql).await?));
-        let call =
-            Call { envelope, received: &received, attempt: given.attempt, on_fresh_instance: true };
-        let returned = lease.call(call, &mut transaction).await;
-        let mut transaction = *transaction.context("the call kept its transaction")?;
-
-        let mut happened = Happened {
-            requests: std::mem::take(&mut stand_in.asked.lock()),
-            printed: std::mem::take(&mut stand_in.printed.lock()),
-            ..Happened::default()
+        let mut lease = self.handler.lease(&context, &partition);
+        let call = Call {
+            envelope,
+            received: &received,
+            attempt: given.attempt,
+            on_fresh_instance: true,
+            traceparent: None,
         };
-        // As in a host, a statement's error counts before the handler's, which may only follow from it.
-        let committed = match returned.is_ok() || transaction.has_failed() {
-            true => transaction.rehearse_commit().await,
-            false => Ok(Vec::new()),
-        };
-        match (committed, returned) {
-            (Ok(emits), Ok(())) => happened.emits = emits,
-            (Err(Refusal::Failed(Some(error))), _) => {
-                let code = Code::from_sql_state(&error.state);
-                happened.failure =
-                    Some(Box::new(Failure::new(FailureKind::Retry, code, error.message)));
-            }
-            (_, Err(failure)) => happened.failure = Some(failure),
-            (Err(refusal), _) => return Err(explain(refusal)),
-        }
-        if let Some(failure) = &happened.failure {
-            let texts = [failure.message.reveal_if(true), failure.backtrace.as_deref()];
-            happened.error = Vec::from_iter(texts.into_iter().flatten()).join("\n");
-            happened.printed += failure.stderr.reveal_if(true).unwrap_or_default();
+        let (transaction, stand_in) = (self.prepare(&given.sql).await?, StandIn::new(replies));
+        let (mut happened, mut transaction) =
+            rehearse(&mut lease, call, transaction, stand_in).await?;
+        if happened.failure.is_some() {
             transaction.roll_back().await;
             transaction = self.prepare(&given.sql).await?;
         }
@@ -116,6 +94,48 @@ impl Stage<'_> {
         }
         Ok(transaction)
     }
+}
+
+/// One call, up to the moment before its commit.
+pub async fn rehearse(
+    lease: &mut Lease<'_>,
+    call: Call<'_>,
+    transaction: Transaction,
+    stand_in: Arc<StandIn>,
+) -> Result<(Happened, Transaction)> {
+    lease.stand_in = Some(stand_in.clone());
+    let mut transaction = Some(Box::new(transaction));
+    let returned = lease.call(call, &mut transaction).await;
+    let mut transaction = *transaction.context("the call kept its transaction")?;
+
+    let mut happened = Happened {
+        requests: std::mem::take(&mut stand_in.asked.lock()),
+        printed: std::mem::take(&mut stand_in.printed.lock()),
+        ..Happened::default()
+    };
+    // As in a host, a statement's error counts before the handler's, which may only follow from it.
+    let committed = match returned.is_ok() || transaction.has_failed() {
+        true => transaction.rehearse_commit().await,
+        false => Ok(Vec::new()),
+    };
+    match (committed, returned) {
+        (Ok(emits), Ok(())) => happened.emits = emits,
+        (Err(Refusal::Failed(Some(error))), _) => {
+            let code = Code::from_sql_state(&error.state);
+            happened.failure =
+                Some(Box::new(Failure::new(FailureKind::Retry, code, error.message)));
+        }
+        (_, Err(failure)) => happened.failure = Some(failure),
+        (Err(refusal), _) => return Err(explain(refusal)),
+    }
+    if let Some(failure) = &happened.failure {
+        let message = failure.message.reveal_if(true);
+        let frames = failure.backtrace.iter().flat_map(|text| text.split(" < "));
+        let lines = message.into_iter().chain(frames.filter(|frame| Some(*frame) != message));
+        happened.error = Vec::from_iter(lines).join("\n");
+        happened.printed += failure.stderr.reveal_if(true).unwrap_or_default();
+    }
+    Ok((happened, transaction))
 }
 
 fn explain(refusal: Refusal) -> anyhow::Error {

@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
+use berth_core::dead_letter;
 use berth_core::envelope::{Envelope, Events};
-use berth_core::failure::Failure;
+use berth_core::failure::{Code, Failure};
 use berth_core::record::TopicPartition;
 use berth_core::retry::Attempts;
 use tracing::debug;
@@ -17,6 +18,7 @@ use super::turn::{Reading, Turn};
 use crate::kafka::Producer;
 use crate::plugins::Plan;
 use crate::store::{ContextStore, Fault, FaultCause, Mark, Marks, SqlError, Transaction};
+use crate::telemetry::traces::{self, Processing, Span};
 use crate::wasm::{Call, Lease};
 
 /// Only a backlog fills a job this far.
@@ -215,12 +217,36 @@ impl<'a> Courier<'a> {
         }
     }
 
+    fn span(
+        &self,
+        Errand { lease, envelope, attempts, .. }: &Errand<'_>,
+        turn: &Turn<'a>,
+    ) -> Option<Box<Span>> {
+        let (context, from) = (&self.plan.context, self.failures.from);
+        let is_replay = dead_letter::replay_target(&turn.received.record).is_some();
+        let call = Processing {
+            context: &context.name,
+            group: &context.group,
+            handler: &self.leases[*lease].handler.name,
+            topic: &from.topic,
+            partition: from.partition,
+            offset: turn.received.offset,
+            event_id: envelope.id_for_logs(),
+            attempt: attempts.current(),
+            is_redelivery: is_replay || turn.progress.is_some(),
+            is_last_attempt: attempts.is_last(&context.settings.retry_policy()),
+        };
+        Span::process(envelope.traceparent.as_deref(), &call)
+    }
+
     async fn call(
         &mut self,
-        Errand { lease: index, envelope, attempts, is_first, is_last }: Errand<'_>,
+        errand: Errand<'_>,
         turn: &Turn<'a>,
         place: Option<usize>,
     ) -> Result<Called, Fault> {
+        let mut span = if traces::is_on() { self.span(&errand, turn) } else { None };
+        let Errand { lease: index, envelope, attempts, is_first, is_last } = errand;
         let (context, handler, attempt) =
             (&self.plan.context, self.leases[index].handler, attempts.current());
         let transaction = self.transaction();
@@ -232,7 +258,9 @@ impl<'a> Courier<'a> {
             transaction.extend_call(mark);
         }
         let on_fresh_instance = attempt > 1 && attempts.is_last(&context.settings.retry_policy());
-        let call = Call { envelope, received: turn.received, attempt, on_fresh_instance };
+        let traceparent = span.as_ref().map(|span| span.traceparent.as_str());
+        let call =
+            Call { envelope, received: turn.received, attempt, on_fresh_instance, traceparent };
         let start = self.stopwatch.start();
         let result = self.leases[index].call(call, &mut self.transaction).await;
         self.stopwatch.stop(index, start);
@@ -254,6 +282,7 @@ impl<'a> Courier<'a> {
         let transaction = self.transaction();
         let mut fault = transaction.take_fault();
         if place.is_some() {
+            note_outcome(&mut span, &fault, &result);
             return match (fault, result) {
                 (Some(fault), _) => Err(fault),
                 (None, Ok(())) => Ok(Called::Succeeded),
@@ -272,6 +301,7 @@ impl<'a> Courier<'a> {
         } else if !transaction.is_empty() {
             fault = Box::pin(transaction.commit()).await.err();
         }
+        note_outcome(&mut span, &fault, &result);
         Ok(match (fault.map(|fault| fault.cause), result) {
             (Some(FaultCause::Sql(error)), _) => Called::Refused(attempts, error),
             (Some(_), _) => Called::Raced(attempts),
@@ -356,5 +386,19 @@ fn due_attempts(history: Option<&HandlerProgress>) -> Option<Attempts> {
             Some(*attempts)
         }
         Some(_) => None,
+    }
+}
+
+fn note_outcome(
+    span: &mut Option<Box<Span>>,
+    fault: &Option<Fault>,
+    result: &Result<(), Box<Failure>>,
+) {
+    match (span, fault.as_ref().map(|fault| &fault.cause), result) {
+        (Some(span), Some(FaultCause::Sql(error)), _) => {
+            span.fail(&Code::from_sql_state(&error.state))
+        }
+        (Some(span), None, Err(failure)) => span.fail(&failure.code),
+        _ => {}
     }
 }

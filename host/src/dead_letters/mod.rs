@@ -1,6 +1,8 @@
-//! Copies records into a context's dead topics, and back.
+//! Copies records into a context's dead topics, reads them there, and copies them back.
 
+mod browse;
 mod replay;
+mod shelf;
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -10,7 +12,9 @@ use berth_core::formats::Outbound;
 use berth_core::record::{Received, TopicPartition};
 use tracing::debug;
 
-pub use replay::{Replay, Request};
+pub use browse::{Found, browse};
+pub use replay::Replay;
+pub use shelf::{Left, Request};
 
 use crate::config::Identity;
 use crate::kafka::{Producer, PublishError, TopicSpec};

@@ -77,7 +77,7 @@ impl Express {
                     producer.ensure_topic(&TopicSpec::events(topic)).await?;
                     topics.insert(topic.clone());
                 }
-                on_their_way.push(producer.send(content).await?);
+                on_their_way.push(row.send(content, producer).await?);
             }
             for acknowledgement in &mut on_their_way {
                 acknowledgement.arrival().await;

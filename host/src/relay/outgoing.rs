@@ -2,11 +2,15 @@
 
 use std::borrow::Cow;
 
-use berth_core::envelope::Envelope;
+use berth_core::envelope::{Envelope, id_for_logs};
+use berth_core::failure::Code;
 use berth_core::formats::{Fields, Outbound, Unfit};
 use berth_core::routes::Routes;
+use parking_lot::Mutex;
 
+use crate::kafka::{Acknowledgement, Producer, PublishError};
 use crate::store::{OutboxRow, indexable};
+use crate::telemetry::traces::Span;
 
 pub struct Outgoing {
     pub sequence: i64,
@@ -16,6 +20,8 @@ pub struct Outgoing {
     pub lane: String,
     pub id: String,
     pub content: Result<Outbound, Unfit>,
+    /// It ends when the relay is done with the row.
+    span: Option<Mutex<Box<Span>>>,
 }
 
 impl Outgoing {
@@ -28,14 +34,40 @@ impl Outgoing {
     }
 
     pub fn new(
-        row: OutboxRow,
+        mut row: OutboxRow,
         encode: impl FnOnce(&Envelope<'_>, &Fields) -> Result<Outbound, Unfit>,
     ) -> Self {
+        let span = Span::send(row.traceparent.as_deref(), id_for_logs(&row.id));
+        if let Some(span) = &span {
+            row.traceparent = Some(span.traceparent.clone());
+        }
         let content = contents(&row).and_then(|(event, attributes)| encode(&event, &attributes));
         let own_lane = indexable(row.key.as_deref().unwrap_or(&row.id)).into_owned();
         // A mended row stays in the lane that it blocks, even if its key has changed.
         let (is_retry, lane) = (row.lane.is_some(), row.lane.unwrap_or(own_lane));
-        Self { sequence: row.sequence, attempts: row.attempts, is_retry, lane, id: row.id, content }
+        Self {
+            sequence: row.sequence,
+            attempts: row.attempts,
+            is_retry,
+            lane,
+            id: row.id,
+            content,
+            span: span.map(Mutex::new),
+        }
+    }
+
+    /// `content` is its own.
+    pub async fn send(
+        &self,
+        content: &Outbound,
+        producer: &Producer,
+    ) -> Result<Acknowledgement, PublishError> {
+        self.span.iter().for_each(|span| span.lock().sending(&content.topic));
+        producer.send(content).await
+    }
+
+    pub fn note_failure(&self, code: &Code) {
+        self.span.iter().for_each(|span| span.lock().fail(code));
     }
 
     pub fn topic(&self) -> Option<&str> {

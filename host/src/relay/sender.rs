@@ -136,7 +136,7 @@ impl Sender {
                 Ok(content) if !self.has_topic(&content.topic, round).await => {
                     round.fail(row, Code::TOPIC_UNAVAILABLE, &Code::TOPIC_UNAVAILABLE)
                 }
-                Ok(content) => match self.producer.send(content).await {
+                Ok(content) => match row.send(content, &self.producer).await {
                     Ok(sent) => on_their_way.push((row, sent)),
                     Err(error) => refused(round, row, error),
                 },
@@ -210,6 +210,7 @@ impl Round {
     }
 
     fn stop_lane(&mut self, row: &Outgoing, code: Code, retry_in: Option<Duration>) {
+        row.note_failure(&code);
         self.stopped.insert(row.lane.clone());
         self.settlement.failed.push((row.sequence, row.lane.clone(), code, retry_in));
     }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use berth_core::dead_letter::Letter;
 use berth_core::failure::is_identifier;
+use berth_core::names;
 use berth_core::record::{Received, TopicPartition};
-use berth_core::replay::Cursor;
-use berth_core::{dead_letter, names};
+use berth_core::replay::{Cursor, Filter, Finding};
 
 use crate::config::Identity;
 use crate::kafka::Consumer;
@@ -95,24 +96,19 @@ impl Count {
     }
 
     fn take(&mut self, received: &Received) {
-        let Received { offset, record, .. } = received;
+        let Received { offset, .. } = received;
         if *offset < self.next {
             return;
         }
         self.next = offset + 1;
         let Unreplayed { context, at, cursor, .. } = &self.letters;
-        let is_ours = dead_letter::source_topic(record)
-            .is_none_or(|source| context.source_of(source) == self.source());
         let decoder = context.routes.decoder(self.source());
-        let events = decoder.decode(received, at).ok();
-        let types =
-            Vec::from_iter(events.iter().flat_map(|it| it.iter()).map(|it| &*it.event_type));
-        if is_ours && cursor.wants(None, *offset, &types) {
+        let letter = Letter::read(received, at, &decoder);
+        if letter.is_from(&decoder.topic, &context.group)
+            && cursor.judge(&Filter::default(), *offset, &letter) == Finding::Wanted
+        {
             // Anyone may write to a dead topic, and prose may quote a payload.
-            let code = record
-                .header_text("x-error-code")
-                .filter(|code| is_identifier(code))
-                .map(str::to_owned);
+            let code = letter.code.filter(|code| is_identifier(code)).map(str::to_owned);
             let has_room = self.by_code.len() < MAX_CODES || self.by_code.contains_key(&code);
             *self.by_code.entry(code.filter(|_| has_room)).or_default() += 1;
         }

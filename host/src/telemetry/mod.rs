@@ -3,6 +3,7 @@
 mod durations;
 mod logs;
 pub mod metrics;
+pub mod traces;
 
 pub use durations::Durations;
 pub use logs::{Style, init, quote, write_last_error};

@@ -15,17 +15,17 @@ pub struct Cause {
 }
 
 impl Cause {
-    pub fn set(&mut self, event: &Envelope<'_>) {
+    pub fn set(&mut self, event: &Envelope<'_>, own_span: Option<&str>) {
         (*event.id).clone_into(&mut self.id);
         self.position = event.position;
         for (copy, text) in [
-            (&mut self.key, &event.key),
-            (&mut self.traceparent, &event.traceparent),
-            (&mut self.correlation_id, &event.correlation_id),
-            (&mut self.causation_id, &event.causation_id),
-            (&mut self.tenant_id, &event.tenant_id),
+            (&mut self.key, event.key.as_deref()),
+            (&mut self.traceparent, own_span.or(event.traceparent.as_deref())),
+            (&mut self.correlation_id, event.correlation_id.as_deref()),
+            (&mut self.causation_id, event.causation_id.as_deref()),
+            (&mut self.tenant_id, event.tenant_id.as_deref()),
         ] {
-            match text.as_deref() {
+            match text {
                 Some(text) => text.clone_into(copy.get_or_insert_default()),
                 None => *copy = None,
             }

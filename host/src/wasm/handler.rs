@@ -46,6 +46,8 @@ pub struct Call<'a> {
     pub attempt: u32,
     /// For the last attempt, so that it cannot fail for what an earlier call left behind.
     pub on_fresh_instance: bool,
+    /// The call's own span, which takes the event's place as the parent of what the call causes.
+    pub traceparent: Option<&'a str>,
 }
 
 impl Handler {
@@ -147,7 +149,7 @@ impl Lease<'_> {
         };
         let Instance { store, exports, .. } = &mut *instance;
         store.data_mut().received = Some(received.clone());
-        store.data_mut().cause.set(envelope);
+        store.data_mut().cause.set(envelope, call.traceparent);
         store.data_mut().transaction = transaction.take();
         let returned =
             within(self.context.settings.timeout, exports.call_handle(&mut *store, event)).await;

@@ -1,10 +1,12 @@
 //! What an operator sees, and can do.
 
 mod console;
+mod incidents;
 mod metrics;
 mod status;
 mod steering;
 mod terminal;
+mod traces;
 
 use berth_tests::find;
 use berth_tests::site::Site;
