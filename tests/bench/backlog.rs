@@ -48,8 +48,8 @@ impl Shape {
         json + "\"}"
     }
 
-    /// The input of `berth publish`.
-    pub fn write_lines(&self, output: impl Write) {
+    /// The input of `berth publish`. Each line has these `fields`, the type among them.
+    pub fn write_lines(&self, fields: &str, output: impl Write) {
         let mut output = BufWriter::new(output);
         for sequence in 1..=self.events {
             let (key, payload) = (self.key(sequence), self.payload(sequence));
@@ -57,9 +57,13 @@ impl Shape {
                 true => format!(r#""id":"{:016x}{sequence:020}","#, hash(sequence)),
                 false => String::new(),
             };
-            writeln!(output, r#"{{{id}"type":"{EVENT_TYPE}","key":"{key}","correlationId":"request-{sequence}","payload":{payload}}}"#).unwrap();
+            writeln!(output, r#"{{{id}{fields},"key":"{key}","correlationId":"request-{sequence}","payload":{payload}}}"#).unwrap();
         }
     }
+}
+
+pub fn usual_fields() -> String {
+    format!(r#""type":"{EVENT_TYPE}""#)
 }
 
 fn hash(value: impl Hash) -> u64 {
@@ -100,11 +104,16 @@ impl Backlog {
 
     pub fn fill(shape: Shape) -> Self {
         let backlog = Self::empty(shape);
-        let mut publish = backlog.site.command("publish --log warn");
-        let mut publish = publish.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
-        shape.write_lines(publish.stdin.take().unwrap());
-        assert!(publish.wait().unwrap().success());
+        backlog.publish(&usual_fields());
         backlog
+    }
+
+    /// `fields` are as for [`Shape::write_lines`].
+    pub fn publish(&self, fields: &str) {
+        let mut publish = self.site.command("publish --log warn");
+        let mut publish = publish.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+        self.shape.write_lines(fields, publish.stdin.take().unwrap());
+        assert!(publish.wait().unwrap().success());
     }
 
     /// Empties one of its topics.

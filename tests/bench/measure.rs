@@ -56,7 +56,10 @@ impl Stopwatch {
         let (elapsed, cpu) = (self.started.elapsed(), cpu_time(&self.pids) - self.cpu_before);
         let costs = [
             (Figure::Cpu, cpu.as_micros() as f64 / events as f64),
-            (Figure::Memory, self.pids.iter().map(|pid| peak_kib(*pid)).sum::<f64>() / 1024.0),
+            (
+                Figure::Memory,
+                self.pids.iter().map(|pid| peak_kib(*pid).unwrap()).sum::<f64>() / 1024.0,
+            ),
         ];
         let costs = costs.into_iter().filter(|_| !self.pids.is_empty());
         costs.chain([(Figure::Rate, events as f64 / elapsed.as_secs_f64())]).collect()
@@ -97,6 +100,18 @@ pub fn milliseconds(run: impl FnOnce()) -> Sample {
     Sample::from([(Figure::Time, started.elapsed().as_secs_f64() * 1e3)])
 }
 
+/// For a sample that has the time of so many events.
+pub fn with_rate(mut sample: Sample, events: u64) -> Sample {
+    sample.insert(Figure::Rate, events as f64 * 1e3 / sample[&Figure::Time]);
+    sample
+}
+
+/// In MiB, of a child that has not been waited for.
+pub fn peak_until_exit(pid: u32) -> f64 {
+    let peaks = std::iter::from_fn(|| peak_kib(pid));
+    peaks.inspect(|_| std::thread::sleep(Duration::from_millis(2))).last().unwrap_or(0.0) / 1024.0
+}
+
 /// The peak starts again from what the process has now.
 pub fn forget_peak(pid: u32) {
     std::fs::write(format!("/proc/{pid}/clear_refs"), "5").unwrap();
@@ -106,9 +121,10 @@ fn proc_file(pid: u32, name: &str) -> String {
     std::fs::read_to_string(format!("/proc/{pid}/{name}")).expect("the benchmark needs Linux")
 }
 
-fn peak_kib(pid: u32) -> f64 {
+/// None once it has ended.
+fn peak_kib(pid: u32) -> Option<f64> {
     let status = proc_file(pid, "status");
-    status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+    status.split("VmHWM:").nth(1)?.split_whitespace().next()?.parse().ok()
 }
 
 fn cpu_time(pids: &[u32]) -> Duration {

@@ -7,6 +7,14 @@ use tokio::runtime::Runtime;
 use tokio_postgres::config::Host;
 use tokio_postgres::{Client, Config, NoTls, SimpleQueryMessage};
 
+/// ddd-ts-kit's table, with defaults for the columns that its code would fill.
+pub const KIT_OUTBOX: &str = "create table outbox (id text primary key, sequence bigint generated always as identity, type text not null,
+    version integer not null default 1, occurred_at text not null default '2027-01-02T12:00:00.250+02:00', payload jsonb,
+    traceparent text, correlation_id text, status text not null default 'pending', attempts integer not null default 0,
+    next_attempt_at timestamptz not null default 'epoch', last_error_code text, published_at timestamptz,
+    created_at timestamptz not null default now());
+  create index outbox_pending_idx on outbox (next_attempt_at, sequence) where status = 'pending'";
+
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 #[derive(Clone, Copy, PartialEq)]

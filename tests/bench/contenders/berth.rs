@@ -81,10 +81,8 @@ impl<'a> Berth<'a> {
         if work == Work::InsertAndEmit {
             verify_orders(&backlog.emitted_topic, events);
         }
-        if work != Work::Reject {
-            for created in host.lines_with("topic created") {
-                kafka::delete_topic(created.split('"').nth(1).unwrap());
-            }
+        for created in host.lines_with("topic created") {
+            kafka::delete_topic(created.split('"').nth(1).unwrap());
         }
     }
 

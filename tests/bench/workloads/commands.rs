@@ -7,9 +7,9 @@ use berth_tests::host::Host;
 
 use super::Bars;
 use crate::Options;
-use crate::backlog::{Backlog, Shape};
+use crate::backlog::{Backlog, Shape, usual_fields};
 use crate::contenders::berth::Berth;
-use crate::measure::{self, Figure, Sample};
+use crate::measure::{self, Sample};
 use crate::table::{Table, row};
 use crate::task::{Task, records_in};
 use crate::work::Work;
@@ -23,9 +23,7 @@ pub fn run(options: &Options) -> Bars {
     let rows = [
         row("publish, 1 event", || publish(Shape { events: 1, ..options.shape(0) })),
         row("publish, 500,000 events", || publish(options.shape(500_000))),
-        row("run, 50,000 events all rejected", || reject(options.shape(50_000), options).1),
-        row("dead replay, 2 events", || replay(options.shape(0), options)),
-        row("dead replay, 50,000 events", || replay(options.shape(50_000), options)),
+        row("run, 50,000 events all rejected", || reject(options.shape(50_000), options)),
         row("check, cold cache", || check(project(1), true)),
         row("check, warm cache", || check(project(1), false)),
         row("run until ready, cold cache", || start(project(1), true)),
@@ -37,31 +35,16 @@ pub fn run(options: &Options) -> Bars {
     Vec::new()
 }
 
-fn with_rate(mut sample: Sample, events: u64) -> Sample {
-    sample.insert(Figure::Rate, events as f64 * 1e3 / sample[&Figure::Time]);
-    sample
-}
-
 fn publish(shape: Shape) -> Sample {
     let Backlog { site, topic, .. } = &Backlog::empty(shape);
-    shape.write_lines(File::create(site.path("events")).unwrap());
+    shape.write_lines(&usual_fields(), File::create(site.path("events")).unwrap());
     let sample = measure::milliseconds(|| drop(site.berth("publish events").ok()));
     assert_eq!(records_in(topic), shape.events);
-    with_rate(sample, shape.events)
+    measure::with_rate(sample, shape.events)
 }
 
-fn reject(shape: Shape, options: &Options) -> (Backlog, Sample) {
-    let backlog = Backlog::fill(shape);
-    let sample = Berth::new(Task::new(&backlog, Work::Reject), options).drain();
-    (backlog, sample)
-}
-
-fn replay(shape: Shape, options: &Options) -> Sample {
-    let (Backlog { site, topic, .. }, _) = &reject(shape, options);
-    let line = format!("dead replay {}", site.context("bench0"));
-    let sample = measure::milliseconds(|| drop(site.berth(&line).ok()));
-    assert_eq!(records_in(topic), 2 * shape.events);
-    with_rate(sample, shape.events)
+fn reject(shape: Shape, options: &Options) -> Sample {
+    Berth::new(Task::new(&Backlog::fill(shape), Work::Reject), options).drain()
 }
 
 /// A command on a project that has been deployed, with an empty compile cache if `is_cold`.

@@ -1,6 +1,8 @@
 //! Each workload prints its tables, and returns its bars for the chart.
 
 mod commands;
+mod dead_letters;
+mod formats;
 mod growth;
 mod hot_rows;
 mod languages;
@@ -10,6 +12,7 @@ mod reload;
 mod slow_dependency;
 mod stateless;
 mod transactional;
+mod watching;
 mod wide;
 
 use crate::Options;
@@ -29,6 +32,10 @@ pub enum Workload {
     Growth,
     Payloads,
     Wide,
+    Formats,
+    Tables,
+    Watching,
+    DeadLetters,
     Commands,
 }
 
@@ -47,6 +54,10 @@ impl Workload {
             Self::Growth => growth::run(options),
             Self::Payloads => growth::payloads(options),
             Self::Wide => wide::run(options),
+            Self::Formats => formats::run(options),
+            Self::Tables => formats::tables(options),
+            Self::Watching => watching::run(options),
+            Self::DeadLetters => dead_letters::run(options),
             Self::Commands => commands::run(options),
         };
         bars.into_iter().flatten().collect()

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use berth_tests::database::KIT_OUTBOX;
 use berth_tests::site::Site;
 use berth_tests::{kafka, until};
 use rdkafka::Message;
@@ -14,14 +15,7 @@ const KIT: &str = r#"
 
 fn kit_site(settings: &str) -> Site {
     let site = Site::new(&format!("{settings}\n{KIT}"));
-    site.database.execute(
-        "create table outbox (id text primary key, sequence bigint generated always as identity, type text not null,
-           version integer not null default 1, occurred_at text not null default '2027-01-02T12:00:00.250+02:00', payload jsonb,
-           traceparent text, correlation_id text, status text not null default 'pending', attempts integer not null default 0,
-           next_attempt_at timestamptz not null default 'epoch', last_error_code text, published_at timestamptz,
-           created_at timestamptz not null default now());
-         create index outbox_pending_idx on outbox (next_attempt_at, sequence) where status = 'pending'",
-    );
+    site.database.execute(KIT_OUTBOX);
     site
 }
 

@@ -34,7 +34,7 @@ impl Guest for Workload {
     }
 
     fn subscriptions() -> Vec<String> {
-        vec![work::EVENT_TYPE.into()]
+        vec![config::get("type").unwrap_or(work::EVENT_TYPE.into())]
     }
 
     fn handle(event: Envelope) -> Result<(), Failure> {
