@@ -23,7 +23,7 @@ pub enum Poison {
     /// The field, and what it must be.
     #[error("`{0}` must be {1}")]
     Field(&'static str, &'static str),
-    #[error("the record names no type, and its topic's routes name more than one")]
+    #[error("the record has no type in its route's `type_field`, and its topic has more than one")]
     NoType,
     #[error("the key is not the record's `aggregateId`")]
     ForeignKey,
