@@ -48,11 +48,18 @@ pub enum Effect {
     Refused,
 }
 
+/// The two databases end a comment in different places.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Syntax {
+    Postgres,
+    Sqlite,
+}
+
 /// `stateful_names` are the database's own functions, views and tables that lead to such state, in
 /// lower case. A word counts also inside a string or a comment, which errs on the safe side.
-pub fn classify(sql: &str, stateful_names: &BTreeSet<String>) -> Effect {
+pub fn classify(sql: &str, syntax: Syntax, stateful_names: &BTreeSet<String>) -> Effect {
     let sql = sql.to_lowercase();
-    let verb = words(after_comments(&sql)).next().unwrap_or_default();
+    let verb = words(after_comments(&sql, syntax)).next().unwrap_or_default();
     if verb.is_empty() || REFUSED.contains(&verb) {
         return Effect::Refused;
     }
@@ -74,11 +81,12 @@ pub fn words(sql: &str) -> impl Iterator<Item = &str> {
     sql.split(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && c != '_')
 }
 
-/// PostgreSQL drops empty statements, so `;COMMIT` is a commit, and its block comments nest.
-fn after_comments(mut sql: &str) -> &str {
-    let mut depth = 0_usize;
+/// Empty statements are dropped, so `;COMMIT` is a commit. Only on PostgreSQL do block comments
+/// nest, and does a lone carriage return end a line.
+fn after_comments(mut sql: &str, syntax: Syntax) -> &str {
+    let (mut depth, is_postgres) = (0_usize, syntax == Syntax::Postgres);
     loop {
-        sql = if let Some(rest) = sql.strip_prefix("/*") {
+        sql = if let Some(rest) = sql.strip_prefix("/*").filter(|_| is_postgres || depth == 0) {
             depth += 1;
             rest
         } else if depth > 0
@@ -89,7 +97,7 @@ fn after_comments(mut sql: &str) -> &str {
         } else if depth == 0
             && let Some(rest) = sql.strip_prefix("--")
         {
-            rest.trim_start_matches(|c| !matches!(c, '\n' | '\r'))
+            rest.trim_start_matches(|c| c != '\n' && !(c == '\r' && is_postgres))
         } else if let Some(rest) =
             sql.strip_prefix(|c: char| depth > 0 || c.is_whitespace() || ";(\u{feff}".contains(c))
         {
@@ -105,7 +113,7 @@ mod tests {
     use super::*;
 
     fn effect(sql: &str) -> Effect {
-        classify(sql, &["set_tenant".to_owned()].into())
+        classify(sql, Syntax::Postgres, &["set_tenant".to_owned()].into())
     }
 
     #[test]
@@ -126,6 +134,20 @@ mod tests {
             "'x'",
         ] {
             assert_eq!(effect(sql), Effect::Refused, "{sql:?}");
+        }
+    }
+
+    #[test]
+    fn a_comment_ends_where_its_database_ends_it() {
+        for (sql, on_postgres, on_sqlite) in [
+            ("/* see migrations/*.sql */ select 1", Effect::Refused, Effect::Plain),
+            ("/* /* */ commit -- */ select 1", Effect::Plain, Effect::Refused),
+            ("-- a\rselect\ncommit", Effect::Plain, Effect::Refused),
+            ("-- a\rcommit\nselect 1", Effect::Refused, Effect::Plain),
+        ] {
+            let effects =
+                [Syntax::Postgres, Syntax::Sqlite].map(|it| classify(sql, it, &BTreeSet::new()));
+            assert_eq!(effects, [on_postgres, on_sqlite], "{sql:?}");
         }
     }
 

@@ -8,7 +8,7 @@ mod rehearsal;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_core::sql_guard::{Effect, classify, words};
+use berth_core::sql_guard::{Effect, Syntax, classify, words};
 use foldhash::HashMap;
 
 use super::context::Turn;
@@ -245,9 +245,10 @@ impl Transaction {
         let (sql, effect) = match known {
             Some((sql, effect)) => (sql.clone(), *effect),
             None => {
+                let syntax = self.context.store.dialect.pick(Syntax::Postgres, Syntax::Sqlite);
                 let (sql, effect) = (
                     Arc::<str>::from(sql),
-                    classify(sql, &self.context.catalogue().stateful_names),
+                    classify(sql, syntax, &self.context.catalogue().stateful_names),
                 );
                 self.has_updates |= words(&sql).any(|word| word.eq_ignore_ascii_case("update"));
                 self.call.bytes += sql.len();
