@@ -58,6 +58,10 @@ pub(super) struct Shelf<'a> {
 impl<'a> Shelf<'a> {
     /// With every partition, each from its first letter that waits.
     pub fn open(request: &'a Request, consumer: &Consumer) -> Result<Self> {
+        Self::look_up(request, consumer).map_err(|error| consumer.explain(error))
+    }
+
+    fn look_up(request: &'a Request, consumer: &Consumer) -> Result<Self> {
         let mut all = Vec::new();
         for topic in &request.dead_topics {
             all.extend(consumer.offsets().partitions(topic)?);

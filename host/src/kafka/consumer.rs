@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Error, Result, bail};
 use berth_core::record::TopicPartition;
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
@@ -123,6 +123,18 @@ impl Consumer {
     /// Why the group does not let this member in.
     pub fn group_fault(&self) -> Option<String> {
         self.client.context().log.group_fault()
+    }
+
+    /// A request that is refused a login or a coordinator only times out. The cause is in the queue.
+    pub fn explain(&self, error: Error) -> Error {
+        loop {
+            match (self.poll(Duration::ZERO), self.client.context().log.connection_fault()) {
+                (Ok(Some(_)), _) => {}
+                (Ok(None), None) => return error,
+                (Ok(None), Some(fault)) => return error.context(fault),
+                (Err(cause), _) => return cause,
+            }
+        }
     }
 
     /// The rebalance that the group is waiting on.

@@ -14,7 +14,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer as _};
 use tracing::warn;
 
-use super::client_log::ClientLog;
+use super::client_log::{ClientLog, denial};
 use super::dev_room::DevRoom;
 use super::properties::refusal;
 use super::{Cluster, Role, message};
@@ -35,6 +35,8 @@ pub struct PublishError {
     pub code: Code,
     /// The record, or the batch that it was in, passed its topic's limit.
     pub is_too_large: bool,
+    /// Its whole batch was refused for the size or the content of some record, perhaps another.
+    pub is_for_batch: bool,
     cause: String,
 }
 
@@ -48,11 +50,11 @@ impl PublishError {
     }
 
     pub(super) fn too_large(cause: impl ToString) -> Self {
-        Self { is_too_large: true, ..Self::not_acknowledged(cause) }
+        Self { is_too_large: true, is_for_batch: true, ..Self::not_acknowledged(cause) }
     }
 
     fn new(code: Code, cause: impl ToString) -> Self {
-        Self { code, is_too_large: false, cause: cause.to_string() }
+        Self { code, is_too_large: false, is_for_batch: false, cause: cause.to_string() }
     }
 }
 
@@ -130,8 +132,15 @@ impl Producer {
 
     fn explain(&self, error: &KafkaError) -> PublishError {
         use RDKafkaErrorCode::*;
-        self.replace_broken_client();
-        match (error.rdkafka_error_code(), self.log.connection_fault()) {
+        // A login that may write nowhere gets no producer id, and its records fail with other codes.
+        let fatal = self.replace_broken_client().filter(|code| *code == ClusterAuthorizationFailed);
+        match (fatal.or(error.rdkafka_error_code()), self.log.connection_fault()) {
+            (Some(TopicAuthorizationFailed | ClusterAuthorizationFailed), _) => {
+                PublishError::not_acknowledged(denial("Write on the topic"))
+            }
+            (Some(code @ (InvalidTimestamp | InvalidRecord | InvalidDifferentRecord)), _) => {
+                PublishError { is_for_batch: true, ..PublishError::not_acknowledged(code) }
+            }
             (Some(MessageTimedOut), Some(cause)) => {
                 PublishError::new(Code::BROKER_UNAVAILABLE, cause)
             }
@@ -143,10 +152,10 @@ impl Producer {
         }
     }
 
-    /// After a fatal error, every send on that client fails.
-    fn replace_broken_client(&self) {
+    /// After a fatal error, every send on that client fails. Returns that error.
+    fn replace_broken_client(&self) -> Option<RDKafkaErrorCode> {
         let mut client = self.client.lock();
-        let Some((code, detail)) = client.client().fatal_error() else { return };
+        let (code, detail) = client.client().fatal_error()?;
         warn!(?code, detail, "the producer failed for good; opening a new one");
         match open_client(&self.cluster, self.role, &self.log) {
             Ok(fresh) => {
@@ -155,6 +164,7 @@ impl Producer {
             }
             Err(error) => warn!(%error, "cannot open a producer"),
         }
+        Some(code)
     }
 }
 

@@ -174,6 +174,10 @@ fn client_config(settings: &KafkaSettings, role: Role) -> ClientConfig {
         let own = config.get("debug").filter(|own| !own.is_empty());
         config.set("debug", own.map_or("metadata".to_owned(), |own| format!("{own},metadata")));
     }
+    if role == Role::Admin {
+        // It sends no records, so it needs no producer id.
+        config.remove("enable.idempotence").remove("enable.gapless.guarantee");
+    }
     if role == Role::Gapless {
         // That guarantee does not cover records that time out, or run out of retries.
         config.set("enable.gapless.guarantee", "true").set("message.timeout.ms", "0");

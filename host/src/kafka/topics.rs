@@ -15,7 +15,7 @@ use rdkafka::metadata::{Metadata, MetadataTopic};
 use rdkafka::producer::Producer as _;
 use tracing::info;
 
-use super::client_log::ClientLog;
+use super::client_log::{ClientLog, denial};
 use super::properties::refusal;
 use super::{Producer, REQUEST_TIMEOUT, Role, blocking};
 
@@ -77,6 +77,9 @@ impl Producer {
             Some(
                 RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::LeaderNotAvailable,
             ) => Ok(None),
+            Some(RDKafkaErrorCode::TopicAuthorizationFailed) => {
+                bail!("cannot describe the topic {name}: {}", denial("Read or Write on it"))
+            }
             Some(code) => bail!("cannot describe the topic {name}: {code}"),
         }
     }
@@ -171,6 +174,9 @@ impl Producer {
         }
         match admin.create_topics([&new], &options).await?.pop() {
             Some(Err((_, RDKafkaErrorCode::TopicAlreadyExists))) => {}
+            Some(Err((_, RDKafkaErrorCode::TopicAuthorizationFailed))) => {
+                bail!(denial("Create on it"))
+            }
             Some(Err((_, code))) => bail!(code),
             _ => info!(topic = topic.name, "topic created"),
         }

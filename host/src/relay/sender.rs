@@ -105,10 +105,14 @@ impl Sender {
             held.into_iter().for_each(|row| {
                 round.settlement.held.entry(row.lane).or_default().push(row.sequence)
             });
-            // A record that is too large takes its whole batch with it, so each is tried alone.
-            for suspect in self.send_wave(free, &mut round).await {
-                for row in self.send_wave(vec![suspect], &mut round).await {
-                    round.bury(&row, &Unfit::TooLarge);
+            // A record that is refused takes its whole batch with it, so each is tried alone.
+            for (suspect, _) in self.send_wave(free, &mut round).await {
+                for (row, error) in self.send_wave(vec![suspect], &mut round).await {
+                    if error.is_too_large {
+                        round.bury(&row, &Unfit::TooLarge);
+                    } else {
+                        round.fail(row, error.code.clone(), &error);
+                    }
                 }
             }
         }
@@ -119,13 +123,17 @@ impl Sender {
         waves.next().is_none()
     }
 
-    /// Returns the rows that were refused as too large.
-    async fn send_wave(&mut self, wave: Vec<Outgoing>, round: &mut Round) -> Vec<Outgoing> {
-        let (mut on_their_way, mut too_large) = (Vec::with_capacity(wave.len()), Vec::new());
+    /// Returns the rows whose batches were refused for some record in them.
+    async fn send_wave(
+        &mut self,
+        wave: Vec<Outgoing>,
+        round: &mut Round,
+    ) -> Vec<(Outgoing, PublishError)> {
+        let (mut on_their_way, mut suspects) = (Vec::with_capacity(wave.len()), Vec::new());
         let (started, late_before) = (Instant::now(), self.late.len());
         let mut refused = |round: &mut Round, row, error: PublishError| {
-            if error.is_too_large {
-                too_large.push(row)
+            if error.is_for_batch {
+                suspects.push((row, error))
             } else {
                 round.fail(row, error.code.clone(), &error)
             }
@@ -170,7 +178,7 @@ impl Sender {
             // One of them may have been deleted.
             self.topics.clear();
         }
-        too_large
+        suspects
     }
 
     async fn has_topic(&mut self, topic: &str, round: &mut Round) -> bool {

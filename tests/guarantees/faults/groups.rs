@@ -9,7 +9,7 @@ use berth_tests::site::{Output, Site, lines};
 use berth_tests::until;
 use serde_json::{Value, json};
 
-use crate::{NO_INBOX, assert_all_in_key_order, numbered, one_handler, plain, with};
+use crate::{NO_INBOX, assert_all_in_key_order, envelope, numbered, one_handler, plain, raw, with};
 
 const COOPERATIVE: &str = "'heartbeat.interval.ms' = 200";
 const RANGE: &str = "'heartbeat.interval.ms' = 200, 'partition.assignment.strategy' = 'range'";
@@ -150,6 +150,48 @@ fn members_that_fence_each_other_leave_no_clients_behind() {
     site.publish([plain("1")]);
     host.await_handled("1");
     until("the fenced clients' end", || threads(&host) == clients);
+}
+
+#[test]
+fn of_two_busy_partitions_only_the_revoked_one_is_cut_off() {
+    let site = one_handler(&format!(
+        "topics.partitions = 2\ndefaults.ordering = 'key'\ndefaults.concurrency = 2\n\
+         defaults.timeout = '1h'\n{NO_INBOX}"
+    ));
+    let (host, topic, context) = (site.run(), site.topic("t"), site.context("a"));
+    // Each commit shows that the record behind it has arrived, and taken one of the two permits.
+    for partition in 0..2 {
+        let values = ["", "hang"].map(|act| envelope("1", json!({"act": act})));
+        kafka::send(values.iter().map(|value| raw(&topic, value).partition(partition)));
+        until("the hanging call", || site.committed("a", "t")[partition as usize] == 1);
+    }
+    for partition in 0..2 {
+        let value = envelope(&format!("on {partition}"), json!({}));
+        kafka::send([raw(&topic, &value).key(b"other").partition(partition)]);
+    }
+    let _second = site.start();
+    host.await_line("partitions revoked");
+    let kept = &host.partitions(&context)[0]["partition"];
+    host.await_handled(&format!("on {kept}"));
+    let cut_off = host.lines_with("a call was cut off");
+    assert!(cut_off.len() == 1 && !cut_off[0].contains(&format!("{topic}/{kept}")), "{cut_off:?}");
+}
+
+#[test]
+fn a_commit_that_gets_no_answer_holds_up_no_handler() {
+    let proxy = Proxy::start();
+    let site = one_handler(&format!(
+        "kafka.brokers = '{}'\nkafka.consumer.'session.timeout.ms' = 120000",
+        proxy.address
+    ));
+    site.publish(numbered(0..200, |_| json!({"sleep_ms": 20})));
+    let host = site.run();
+    until("work", || host.handled().len() > 20);
+    let stall = proxy.stall();
+    host.await_handled("199");
+    assert!(site.committed("a", "t")[0] < 200);
+    drop(stall);
+    site.await_committed("a", "t");
 }
 
 #[test]

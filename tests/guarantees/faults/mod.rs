@@ -6,5 +6,6 @@ mod groups;
 mod logins;
 mod outages;
 mod postgres;
+mod scarcity;
 mod secured_kafka;
 mod topics;

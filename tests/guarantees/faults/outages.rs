@@ -1,4 +1,4 @@
-//! Kafka and the database gone together, and producers that fail for good.
+//! Kafka and the database gone together, and records that a producer cannot get in.
 
 use berth_tests::database::{self, Engine};
 use berth_tests::kafka::{self, header};
@@ -129,4 +129,24 @@ fn after_a_fatal_producer_error_outbox_rows_stay_and_keep_their_order() {
     host.await_line(REOPENED);
     until("the other rows", || site.database.column("select key from berth_outbox") == ["large"]);
     assert_first_copies_in_key_order(&site, 300);
+}
+
+/// The broker refuses a whole batch for one timestamp, and Wow's records carry their event's.
+#[test]
+fn a_row_with_a_refused_timestamp_holds_back_no_other_key() {
+    let site = Site::new(
+        "routes = [{ types = 'c.a.event.*', topic = 't', format = 'wow-event' }]
+         kafka.producer.'linger.ms' = 300",
+    );
+    site.create_tables();
+    kafka::create_topic(&site.topic("t"), 1, &[("message.timestamp.after.max.ms", "3600000")]);
+    site.database.execute(
+        "insert into berth_outbox (type, key, payload, attributes, occurred_at)
+         select 'c.a.event.went', n, '{}', '{\"bodyType\": \"T\"}', now() + (n = 5)::int * interval '1 day'
+         from generate_series(1, 20) as n",
+    );
+    let host = site.run();
+    until("the other rows", || site.database.column("select key from berth_outbox") == ["5"]);
+    assert!(host.await_line("an outbox row failed").contains("InvalidTimestamp"));
+    kafka::await_records(&site.topic("t"), 19);
 }

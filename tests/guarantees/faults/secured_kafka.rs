@@ -19,6 +19,7 @@ pub const PASSWORD: &str = "hunter2-p4ss";
 pub const READ: Operation = Operation::RD_KAFKA_ACL_OPERATION_READ;
 pub const WRITE: Operation = Operation::RD_KAFKA_ACL_OPERATION_WRITE;
 pub const CREATE: Operation = Operation::RD_KAFKA_ACL_OPERATION_CREATE;
+pub const DESCRIBE: Operation = Operation::RD_KAFKA_ACL_OPERATION_DESCRIBE;
 pub const TOPIC: rd_kafka_ResourceType_t = rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC;
 pub const GROUP: rd_kafka_ResourceType_t = rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_GROUP;
 

@@ -78,6 +78,13 @@ impl Selection {
                 did_you_mean(&name, &folders)
             );
         }
+        if dead_topics.is_empty() {
+            // Kafka leaves out of its list what a login may not see.
+            tracing::warn!(
+                context = name,
+                "no dead topic is to be seen: the context has never run, or this login has no ACL on them or their sources"
+            );
+        }
         let ids = ids.into_iter().collect();
         Ok(Request {
             context,
