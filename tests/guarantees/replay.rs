@@ -72,11 +72,15 @@ fn dying_again_replaces_headers_and_a_replay_does_not_chase_it() {
     let dead = kafka::await_records(&dead_topic, 4);
     assert_eq!(
         (headers(&dead[1]).len(), headers(&dead[3]).len()),
-        (headers(&dead[0]).len() + 1, headers(&dead[0]).len() + 1)
+        (headers(&dead[0]).len() + 2, headers(&dead[0]).len() + 2)
     );
     let marks =
         ["x-origin", "x-source", "x-replay-for"].map(|name| header(&dead[3], name).unwrap());
     assert_eq!(marks, [format!("{topic}/0/0"), format!("{topic}/0/3"), site.context("a")]);
+    assert_eq!(
+        header(&dead[3], "x-first-death"),
+        dead[0].timestamp().to_millis().map(|ms| ms.to_string())
+    );
     assert_eq!(header(&dead[3], "x-origin-timestamp"), header(&dead[0], "x-origin-timestamp"));
 }
 
@@ -204,7 +208,7 @@ fn show_runs_a_dead_letter_with_its_full_error_and_keeps_and_sends_nothing() {
         "panicked on hunter2",
         "::Guest>::handle",
         "has applied it",
-        "/charge was not sent",
+        "POST to 127.0.0.1 was not sent",
         "x-attempt: 3",
     ] {
         assert!(shown.contains(expected), "{expected} in {shown}");
@@ -224,6 +228,32 @@ fn a_dead_letter_older_than_the_inbox_needs_force() {
     kafka::send([raw(&dead_topic, &envelope("old", json!({}))).timestamp(1_000)]);
     replay(&site, "").fails_with("--force");
     assert_eq!((kafka::ends(&site.topic("t")), replayed(&site, "--force")), (vec![0], 1));
+
+    // Its other handlers' marks are as old as its first death, however lately it died again.
+    let again = kafka::read(&site.topic("t")).remove(0);
+    kafka::send([
+        raw(&dead_topic, again.payload().unwrap()).headers(again.headers().unwrap().clone())
+    ]);
+    replay(&site, "").fails_with("--force");
+}
+
+#[test]
+fn poison_that_a_mended_route_can_read_still_waits_after_a_replay_of_its_type() {
+    let route =
+        |types| format!("routes = [{{ types = {types}, topic = 't', format = 'debezium' }}]");
+    let site = one_handler(&route("['t', 'u']"));
+    let (mut host, topic) = (site.run(), site.topic("t"));
+    kafka::send(["untyped", "type"].map(|field| {
+        let headers =
+            [("id", field), (field, "t")].map(|(key, value)| Header { key, value: Some(value) });
+        raw(&topic, br#"{"act": "reject"}"#)
+            .headers(headers.into_iter().fold(OwnedHeaders::new(), OwnedHeaders::insert))
+    }));
+    host.await_lines("dead-lettered", 2);
+    host.stop();
+    assert_eq!(replayed(&site, "--type t"), 1);
+    site.configure(&route("'t'"));
+    assert_eq!(replayed(&site, ""), 1);
 }
 
 #[test]

@@ -15,6 +15,7 @@ const HANDLER: &str = "x-handler";
 const SOURCE: &str = "x-source";
 const ORIGIN: &str = "x-origin";
 const ORIGIN_TIMESTAMP: &str = "x-origin-timestamp";
+const FIRST_DEATH: &str = "x-first-death";
 const REPLAY_FOR: &str = "x-replay-for";
 
 /// Why a record is a dead letter.
@@ -109,6 +110,8 @@ pub fn dead_copy(received: &Received, from: &TopicPartition, death: &Death) -> R
 #[derive(Default)]
 pub struct Letter<'a> {
     pub died_ms: Option<i64>,
+    /// The inbox has the marks of its other handlers from about then.
+    pub first_died_ms: Option<i64>,
     pub reason: Option<&'a str>,
     pub code: Option<&'a str>,
     pub attempt: Option<u32>,
@@ -122,7 +125,11 @@ pub struct Letter<'a> {
 
 impl<'a> Letter<'a> {
     pub fn read(received: &'a Received, at: &'a TopicPartition, decoder: &'a Decoder) -> Self {
-        let mut letter = Self { died_ms: received.timestamp_ms, ..Self::default() };
+        let mut letter = Self {
+            died_ms: received.timestamp_ms,
+            first_died_ms: received.timestamp_ms,
+            ..Self::default()
+        };
         for (name, value) in received.record.text_headers() {
             match name {
                 REASON => letter.reason = Some(value),
@@ -131,6 +138,7 @@ impl<'a> Letter<'a> {
                 HANDLER => letter.handler = Some(value),
                 SOURCE => letter.source = Some(value),
                 ORIGIN => letter.origin = Some(value),
+                FIRST_DEATH => letter.first_died_ms = value.parse().ok().or(letter.died_ms),
                 _ => {}
             }
         }
@@ -156,8 +164,10 @@ impl<'a> Letter<'a> {
     }
 }
 
-pub fn replay_copy(dead: &Record, group: &str) -> Record {
-    dead.with_headers(&[(REPLAY_FOR, Some(group.as_bytes()))])
+pub fn replay_copy(Received { record, timestamp_ms, .. }: &Received, group: &str) -> Record {
+    let died = timestamp_ms.map(|ms| ms.to_string());
+    let first_death = record.header(FIRST_DEATH).or(died.as_deref().map(str::as_bytes));
+    record.with_headers(&[(FIRST_DEATH, first_death), (REPLAY_FOR, Some(group.as_bytes()))])
 }
 
 /// The one group that a replayed record is meant for.

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::dead_letter::Letter;
+use crate::failure::Code;
 use crate::pattern::TypePattern;
 
 /// A letter must meet every part that is set.
@@ -30,7 +31,10 @@ pub struct Filter {
 
 impl Filter {
     pub fn matches(&self, letter: &Letter<'_>) -> bool {
-        let is_typed = |types: &TypePattern| letter.types().any(|name| types.matches(name));
+        // A mended route may give poison a type, which a replay before that did not see.
+        let had_type = letter.code != Some(Code::POISON_MESSAGE.as_str());
+        let is_typed =
+            |types: &TypePattern| had_type && letter.types().any(|name| types.matches(name));
         let ids = letter.events().iter().map(|event| &*event.id);
         let mut names = ids.chain(letter.source).chain(letter.origin);
         self.types.as_ref().is_none_or(is_typed)

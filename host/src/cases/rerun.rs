@@ -27,7 +27,7 @@ pub struct Rerun {
     pub printed: String,
     /// The types of what it would publish.
     pub emits: Vec<String>,
-    /// None got an answer.
+    /// None got an answer. A path or a query may hold a credential, so each has its host alone.
     pub requests: Vec<String>,
 }
 
@@ -66,7 +66,7 @@ pub async fn rerun(
             error,
             printed,
             emits: emits.into_iter().map(|row| row.event_type).collect(),
-            requests: requests.iter().map(|it| format!("{} {}", it.method(), it.uri())).collect(),
+            requests: requests.iter().map(addressee).collect(),
         });
         match (failure, events) {
             (None, _) => {}
@@ -76,4 +76,8 @@ pub async fn rerun(
     }
     transaction.roll_back().await;
     Ok(reruns)
+}
+
+fn addressee<Body>(request: &http::Request<Body>) -> String {
+    format!("{} to {}", request.method(), request.uri().host().unwrap_or_default())
 }

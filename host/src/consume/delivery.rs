@@ -280,6 +280,10 @@ impl<'a> Courier<'a> {
         let gathers_mark = context.settings.reaches_outside()
             && !self.leases[index + 1..].iter().any(|later| later.handler.wants(envelope));
         let transaction = self.transaction();
+        if place.is_none() && !is_last && result.is_ok() {
+            // So that a statement's error is this call's, and not the stream's last one's.
+            let _ = Box::pin(transaction.flush()).await;
+        }
         let mut fault = transaction.take_fault();
         if place.is_some() {
             note_outcome(&mut span, &fault, &result);

@@ -151,7 +151,7 @@ impl<'a> Replay<'a> {
                 (&*self.request.context, &partition.decoder.topic);
             let outbound = Outbound {
                 topic: routes.replay_topic(group, source).unwrap_or_else(|| source.clone()),
-                record: dead_letter::replay_copy(record, group),
+                record: dead_letter::replay_copy(received, group),
                 timestamp_ms: None,
             };
             let sent = self.producer.send(&outbound).await;

@@ -113,7 +113,8 @@ impl<'a> Shelf<'a> {
             letter.types().for_each(|name| note(&mut self.left.types, name));
             letter.code.into_iter().for_each(|code| note(&mut self.left.codes, code));
         }
-        if let (Finding::Wanted, Some(max_age), Some(died_ms)) = (finding, max_age, letter.died_ms)
+        if let (Finding::Wanted, Some(max_age), Some(died_ms)) =
+            (finding, max_age, letter.first_died_ms)
             && i128::from(jiff::Timestamp::now().as_millisecond()) - i128::from(died_ms)
                 > max_age.as_millis() as i128
         {

@@ -18,7 +18,7 @@ use super::sender::Sender;
 use super::{IDLE_POLL, PAUSE};
 use crate::config::{AGGREGATE_TYPE, Shape};
 use crate::kafka::Producer;
-use crate::store::{ForeignRow, ForeignTable, Lease, Marking, Settlement, SqlError};
+use crate::store::{Failed, ForeignRow, ForeignTable, Lease, Settlement, SqlError, Unsent};
 
 const PART_ROWS: usize = 2_000;
 /// ddd-ts-kit's own.
@@ -35,10 +35,9 @@ struct Drain {
     last_sequence: i64,
     /// Each one's id and earlier attempts, while the sender may still tell of it.
     out: HashMap<i64, (String, u32)>,
-    /// Where the table has no columns for them: each failed row's attempts, and its next try.
-    failures: HashMap<String, (u32, Instant)>,
-    /// Until the database has taken it: else those rows would be sent again.
-    unmarked: Marking,
+    /// Both until the database has taken them: else those rows would be sent again.
+    sent: Vec<String>,
+    unsent: Unsent,
 }
 
 pub async fn drain(
@@ -55,19 +54,19 @@ pub async fn drain(
         sender: Sender::new(producer),
         last_sequence: 0,
         out: HashMap::default(),
-        failures: HashMap::default(),
-        unmarked: Marking::default(),
+        sent: Vec::new(),
+        unsent: Unsent::default(),
     };
     let mut fault = None;
     while !stop.is_cancelled() {
         let result = drain.pass(&stop).await;
-        match (std::mem::replace(&mut fault, result.clone().err()), &fault) {
-            (None, Some(error)) => {
-                error!(table = name, error = error.to_string(), "cannot drain this outbox table")
-            }
-            (Some(_), None) => info!(table = name, "this outbox table is drained again"),
-            _ => {}
+        let latest = result.as_ref().err().map(SqlError::to_string);
+        match &latest {
+            _ if latest == fault => {}
+            Some(error) => error!(table = name, error, "cannot drain this outbox table"),
+            None => info!(table = name, "this outbox table is drained again"),
         }
+        fault = latest;
         stop.run_until_cancelled(tokio::time::sleep(result.unwrap_or(PAUSE))).await;
     }
     let _ = drain.lease.release().await;
@@ -97,28 +96,22 @@ impl Drain {
                 return Ok(PAUSE);
             }
             let is_whole = self.send(rows, &mut blocked).await;
-            has_sent |= !self.unmarked.sent.is_empty();
+            has_sent |= !self.sent.is_empty();
             self.mark().await?;
             if !is_whole {
                 return Ok(Duration::ZERO);
             }
             rest = later;
         }
-        if ids.is_empty() {
-            self.failures.clear();
-        }
         Ok(if has_sent { Duration::ZERO } else { IDLE_POLL.max(started.elapsed() * IDLE_SHARE) })
     }
 
     /// `blocked` has the first row that waits in each lane. Returns false if the sender ran out of time.
     async fn send(&mut self, rows: Vec<ForeignRow>, blocked: &mut HashMap<String, i64>) -> bool {
-        let (mut due, now) = (Vec::with_capacity(rows.len()), Instant::now());
+        let mut due = Vec::with_capacity(rows.len());
         for mut found in rows {
             self.last_sequence += 1;
             found.row.sequence = self.last_sequence;
-            if let Some((attempts, next_try)) = self.failures.get(&found.row.id) {
-                (found.row.attempts, found.is_due) = (*attempts, *next_try <= now);
-            }
             let (is_due, row) = (found.is_due, self.outgoing(found));
             if is_due {
                 self.out.insert(row.sequence, (row.id.clone(), row.attempts));
@@ -132,15 +125,13 @@ impl Drain {
         let is_whole = self.sender.send(due, blocked, &mut settlement).await;
         let Settlement { sent, held, failed } = settlement;
         let id = |sequence: &i64| self.out[sequence].0.clone();
-        self.unmarked.sent.extend(sent.iter().map(id));
-        self.unmarked.held.extend(held.values().flatten().map(id));
+        self.sent.extend(sent.iter().map(id));
+        self.unsent.held.extend(held.values().flatten().map(id));
         for (sequence, lane, code, delay) in failed {
             let (id, attempts) = self.out[&sequence].clone();
-            let next_try = RETRY.delay(attempts).max(delay.unwrap_or_default());
-            if !self.table.is_kits() {
-                self.failures.insert(id.clone(), (attempts + 1, Instant::now() + next_try));
-            }
-            self.unmarked.failed.push((id, code, delay.map(|_| next_try)));
+            let (is_dead, delay) =
+                (delay.is_none(), RETRY.delay(attempts).max(delay.unwrap_or_default()));
+            self.unsent.failed.push(Failed { id, code, delay, is_dead });
             blocked
                 .entry(lane)
                 .and_modify(|first| *first = sequence.min(*first))
@@ -161,10 +152,10 @@ impl Drain {
     }
 
     async fn mark(&mut self) -> Result<(), SqlError> {
-        self.table.mark(&self.unmarked).await?;
-        for id in std::mem::take(&mut self.unmarked).sent {
-            self.failures.remove(&id);
-        }
+        self.table.mark_sent(&self.sent).await?;
+        self.sent.clear();
+        self.table.mark_unsent(&self.unsent).await?;
+        self.unsent = Unsent::default();
         Ok(())
     }
 }

@@ -212,7 +212,7 @@ impl Round {
             event = id_for_logs(&row.id),
             code = %cause.code(),
             cause = cause.to_string(),
-            "an outbox row is dead, and holds back its key; see `berth outbox stats`"
+            "an outbox row is dead; see `berth outbox stats`"
         );
         self.stop_lane(row, cause.code(), None);
     }

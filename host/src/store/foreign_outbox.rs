@@ -14,6 +14,9 @@ use crate::config::{ForeignOutbox, Shape};
 /// Neither table has an index in the order of sending, so one sort serves this many rows.
 const MAX_LISTED_ROWS: usize = 200_000;
 
+/// Spelt so that no plan goes through the index of pending rows, where the id would do.
+const IS_PENDING: &str = "status || '' = 'pending'";
+
 pub struct ForeignTable {
     pub store: Arc<Store>,
     pub settings: ForeignOutbox,
@@ -23,18 +26,24 @@ pub struct ForeignTable {
 pub struct ForeignRow {
     /// Its sequence means nothing.
     pub row: OutboxRow,
-    /// The kit's table says when a row is next to be tried.
+    /// False while it waits for its next try.
     pub is_due: bool,
     pub aggregate_type: String,
 }
 
-/// What became of some rows, by id.
+/// Rows that did not go, by id.
 #[derive(Default)]
-pub struct Marking {
-    pub sent: Vec<String>,
+pub struct Unsent {
     pub held: Vec<String>,
-    /// The code, and the delay to the next try: none for a dead row.
-    pub failed: Vec<(String, Code, Option<Duration>)>,
+    pub failed: Vec<Failed>,
+}
+
+pub struct Failed {
+    pub id: String,
+    pub code: Code,
+    /// To its next try. Only a dead row of the kit's has none: Debezium's may be mended in place.
+    pub delay: Duration,
+    pub is_dead: bool,
 }
 
 impl ForeignTable {
@@ -42,21 +51,20 @@ impl ForeignTable {
         Self { store, name: settings.table.quoted(), settings }
     }
 
-    pub fn is_kits(&self) -> bool {
+    fn is_kits(&self) -> bool {
         matches!(self.settings.shape, Shape::Kit)
     }
 
     /// The ids of the first rows that have yet to leave, in order, as of one moment.
     pub async fn list(&self) -> Result<Vec<String>, SqlError> {
+        // The oldest transaction first, then by statement, then by place in the table.
+        const AS_WRITTEN: &str = "age(xmin) desc, cmin::text::bigint, ctid";
         let rest = match &self.settings.shape {
             Shape::Kit => "where status = 'pending' order by sequence".to_owned(),
             Shape::Debezium { order_by: Some(column), .. } => {
-                format!("order by {}", column.quoted())
+                format!("order by {}, {AS_WRITTEN}", column.quoted())
             }
-            // The oldest transaction first, then by statement, then by place in the table.
-            Shape::Debezium { .. } => {
-                "order by age(xmin) desc, cmin::text::bigint, ctid".to_owned()
-            }
+            Shape::Debezium { .. } => format!("order by {AS_WRITTEN}"),
         };
         let sql = format!("select id::text from {} {rest} limit {MAX_LISTED_ROWS}", self.name);
         Ok(self.store.read(&sql, []).await?.texts().map(|[id]| id).collect())
@@ -69,59 +77,86 @@ impl ForeignTable {
             Shape::Kit => (
                 "coalesce(payload::text, 'null'), null, attempts, next_attempt_at <= now(), version, occurred_at, \
                  traceparent, correlation_id, tenant_id, null",
-                "and status = 'pending'",
+                format!("and {IS_PENDING}"),
             ),
             Shape::Debezium { .. } => (
-                "payload::text, aggregateid::text, 0, true, 1, now(), null, null, null, aggregatetype::text",
-                "",
+                "payload::text, aggregateid::text, failure.attempts, failure.retry_at <= now(), 1, now(), \
+                 null, null, null, aggregatetype::text",
+                String::new(),
             ),
         };
         let sql = format!(
             "select id, type, case when octet_length(payload) <= {MAX_PAYLOAD_BYTES} then payload end, \
-             octet_length(payload) > {MAX_PAYLOAD_BYTES}, key, attempts, is_due, version, occurred_at, traceparent, \
+             octet_length(payload) > {MAX_PAYLOAD_BYTES}, key, found.attempts, is_due, version, occurred_at, traceparent, \
              correlation, tenant, aggregate from {} cross join (select null::text as tenant_id) as absent \
+             left join lateral (select attempts, retry_at from berth_outbox_failures where outbox = $2 and id = wanted.name::text offset 0) \
+             as failure on true \
              cross join lateral (select id::text, type::text, {own} from {} where id = wanted.name {condition} offset 0) \
              as found(id, type, payload, key, attempts, is_due, version, occurred_at, traceparent, correlation, tenant, aggregate) \
              order by wanted.place",
             format_args!("unnest({}) with ordinality as wanted(name, place)", self.id_list()),
             self.name
         );
-        let rows = self.store.read(&sql, [self.store.dialect.text_list(ids)]).await?;
+        let rows = self.store.read(&sql, [self.store.dialect.text_list(ids), self.label()]).await?;
         Ok(rows.tuples().map(foreign_row).collect())
     }
 
-    /// The kit's rows are marked as its own relay marks them. Debezium's have no state, and are deleted.
-    pub async fn mark(&self, Marking { sent, held, failed }: &Marking) -> Result<(), SqlError> {
-        let (table, dialect, mut statements) = (&self.name, self.store.dialect, Vec::new());
-        let listed = format!("id = any({})", self.id_list());
-        // By id alone, so that no plan goes through the index of pending rows.
-        let update =
-            |changes: &str| format!("update {table} set {changes} and status || '' = 'pending'");
-        if !sent.is_empty() {
-            let sql = match self.is_kits() {
-                true => update(&format!(
-                    "status = 'published', published_at = now(), attempts = attempts + 1, last_error_code = null where {listed}"
-                )),
-                false => format!("delete from {table} where {listed}"),
-            };
-            statements.push(Statement::new(sql, [dialect.text_list(sent)]));
+    /// The kit's rows are marked as its own relay marks them. Debezium's are deleted.
+    pub async fn mark_sent(&self, ids: &[String]) -> Result<(), SqlError> {
+        let (table, listed) = (&self.name, self.id_list());
+        let sql = match self.is_kits() {
+            true => format!(
+                "update {table} set status = 'published', published_at = now(), attempts = attempts + 1, \
+                 last_error_code = null where id = any({listed}) and {IS_PENDING}"
+            ),
+            false => format!("delete from {table} where id = any({listed})"),
+        };
+        if !ids.is_empty()
+            && self.store.write(&sql, [self.store.dialect.text_list(ids)]).await?.affected
+                < ids.len() as u64
+            && !self.read(ids).await?.is_empty()
+        {
+            let cause = "rows that were sent stay as they are, as with a trigger, a rule or row security; no more are sent";
+            return Err(SqlError::new("42501", cause));
         }
-        if self.is_kits() {
-            let hold = update(&format!(
-                "last_error_code = 'OUTBOX_HELD_FOR_ORDER' where {listed} and last_error_code is null"
-            ));
+        Ok(())
+    }
+
+    pub async fn mark_unsent(&self, Unsent { held, failed }: &Unsent) -> Result<(), SqlError> {
+        let (table, dialect, mut statements) = (&self.name, self.store.dialect, Vec::new());
+        let (next_try, mut label) = (dialect.after("$3"), None);
+        let fail = if self.is_kits() {
+            let hold = format!(
+                "update {table} set last_error_code = 'OUTBOX_HELD_FOR_ORDER' where id = any($1) and last_error_code is null and {IS_PENDING}"
+            );
             statements.extend(
                 (!held.is_empty()).then(|| Statement::new(hold, [dialect.text_list(held)])),
             );
-            let fail = update(&format!(
-                "attempts = attempts + 1, last_error_code = $2, status = case when $3::float8 is null then 'dead' else status end, \
-                 next_attempt_at = coalesce({}, next_attempt_at) where id = $1",
-                dialect.after("$3")
-            ));
-            statements.extend(failed.iter().map(|(id, code, delay)| {
-                Statement::new(&*fail, [id.as_str().into(), code.as_str().into(), (*delay).into()])
-            }));
-        }
+            format!(
+                "update {table} set attempts = attempts + 1, last_error_code = $2, next_attempt_at = {next_try}, \
+                 status = case when $4 then 'dead' else status end where id = $1 and {IS_PENDING}"
+            )
+        } else {
+            let forget = format!(
+                "delete from berth_outbox_failures as failure where outbox = $1 and not exists (select from {table} where id = failure.id::uuid)"
+            );
+            statements.extend((!failed.is_empty()).then(|| Statement::new(forget, [self.label()])));
+            label = Some(self.label());
+            format!(
+                "insert into berth_outbox_failures as failure (id, error_code, retry_at, is_dead, outbox) values ($1, $2, {next_try}, $4, $5) \
+                 on conflict (outbox, id) do update set error_code = excluded.error_code, retry_at = excluded.retry_at, \
+                 is_dead = excluded.is_dead, attempts = failure.attempts + 1"
+            )
+        };
+        statements.extend(failed.iter().map(|Failed { id, code, delay, is_dead }| {
+            let params = [
+                id.as_str().into(),
+                code.as_str().into(),
+                (*delay).into(),
+                Value::Boolean(*is_dead),
+            ];
+            Statement::new(&*fail, Vec::from_iter(params.into_iter().chain(label.clone())))
+        }));
         if statements.is_empty() {
             return Ok(());
         }
@@ -146,12 +181,33 @@ impl ForeignTable {
                 );
                 (counts, stuck)
             }
-            Shape::Debezium { .. } => (
-                format!("select count(*), 0, 0, 0, 0, null from {table}"),
-                "select null, null, null, null where false".to_owned(),
-            ),
+            Shape::Debezium { .. } => {
+                // The name has only the characters that the settings allow.
+                let failures = format!(
+                    "berth_outbox_failures where outbox = '{}'",
+                    self.settings.table.as_str()
+                );
+                let rows = format!(
+                    "{table} as event left join (select * from {failures}) as failure on failure.id = event.id::text"
+                );
+                let counts = format!(
+                    "select count(*) - count(is_dead), (select count(*) - count(is_dead) from {rows} where aggregateid in \
+                     (select aggregateid from {table} where id in (select id::uuid from {failures}))), 0, \
+                     count(*) filter (where not is_dead), count(*) filter (where is_dead), \
+                     extract(epoch from now() - min(first_failed_at))::bigint from {rows}"
+                );
+                let stuck = format!(
+                    "select failure.id, substr(type, 1, 249), case when is_dead then 'dead' else 'failed' end, error_code \
+                     from {rows} where is_dead is not null order by first_failed_at limit {MAX_LISTED}"
+                );
+                (counts, stuck)
+            }
         };
         self.store.read_stats(counts, stuck).await
+    }
+
+    fn label(&self) -> Value {
+        self.settings.table.as_str().into()
     }
 
     fn id_list(&self) -> &'static str {

@@ -35,7 +35,7 @@ use catalogue::Catalogue;
 pub use context::ContextStore;
 pub use dialect::Dialect;
 pub use emit::NewRow;
-pub use foreign_outbox::{ForeignRow, ForeignTable, Marking};
+pub use foreign_outbox::{Failed, ForeignRow, ForeignTable, Unsent};
 pub use hosts::HostRow;
 pub use inbox::{Mark, Marks};
 pub use lease::Lease;

@@ -132,11 +132,22 @@ impl Transaction {
     pub fn begin_call(&mut self, event: usize, mark: Option<(&str, &str)>) {
         let unsent_from = Some([self.marks.len(), self.statements.len(), self.emits.len()]);
         self.call = Call { event, unsent_from, ..Call::default() };
-        self.extend_call(mark);
+        self.add_call(mark);
     }
 
-    /// Another call that stands or falls with the latest, and shares its limits.
+    /// Another call that stands or falls with the latest, and shares its limits, but not its session's state.
     pub fn extend_call(&mut self, mark: Option<(&str, &str)>) {
+        if self.is_stateful {
+            // Deferred constraints stay deferred, to the end of all these calls.
+            let dialect = self.context.store.dialect;
+            let fresh =
+                dialect.clean_up().into_iter().skip(1).chain(dialect.settings(self.timeouts()));
+            self.statements.extend(fresh.map(|statement| (Owner::Berth, statement)));
+        }
+        self.add_call(mark);
+    }
+
+    fn add_call(&mut self, mark: Option<(&str, &str)>) {
         self.calls += 1;
         self.marks.extend(mark.map(|(handler, id)| (handler.to_owned(), id.to_owned())));
     }

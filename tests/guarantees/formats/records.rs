@@ -48,6 +48,16 @@ fn raw_bytes_and_tombstones_go_out_and_come_in_unchanged(engine: Engine) {
 }
 
 #[test]
+fn a_raw_tombstone_inherits_a_binary_key_as_it_is() {
+    let site = one_handler(RAW);
+    let (_host, key) = (site.run(), 7_i64.to_be_bytes());
+    let script = json!({"steps": [{"emit": {"type": "r", "attributes": [["tombstone", "true"]]}}]});
+    kafka::send([crate::raw(&site.topic("t"), &envelope("1", script)).key(&key)]);
+    let sent = kafka::await_records(&site.topic("readings"), 1).remove(0);
+    assert_eq!((sent.key(), sent.payload()), (Some(&key[..]), None));
+}
+
+#[test]
 fn a_replay_reaches_only_its_context_and_only_the_handlers_that_failed() {
     let site = Site::new(&format!("defaults.config.describe = ''\n{RAW}"));
     site.deploy("a", "failing v1 r");
@@ -142,7 +152,9 @@ fn the_kits_dead_letters_are_replayed_as_it_would_and_its_replays_are_honoured()
         .into_iter()
         .chain([("x-replay-for", &*group)])
         .map(|(name, it)| format!("{name}={it}"));
-    assert_eq!(kafka::headers(&kafka::read(&site.topic("t"))[1]), Vec::from_iter(expected));
+    let mut headers = kafka::headers(&kafka::read(&site.topic("t"))[1]);
+    headers.retain(|header| !header.starts_with("x-first-death="));
+    assert_eq!(headers, Vec::from_iter(expected));
 }
 
 #[test]
@@ -152,6 +164,10 @@ fn a_route_that_cannot_work_is_refused_at_its_line() {
         ("types = 'a.*'\nformat = 'wow-event'", "2:9: the types of this format are <contextName>."),
         ("types = 'a'\nformat = 'cloudevent'", "did you mean `cloudevents`?"),
         ("types = 'a'\nsource = '/s'", "3:10: this key needs `format = \"cloudevents\"`"),
+        (
+            "types = 'a'\nformat = 'cloudevents'\nsource = 'a b'",
+            "4:10: `source` is a URI reference",
+        ),
         ("types = 'a.*'\ntopic = 't'\nformat = 'raw'", "needs one type"),
         ("types = ['a', 'b']\ntopic = 't'\nformat = 'raw'", "has `a` already"),
         (

@@ -142,8 +142,25 @@ fn debeziums_table_is_drained_in_the_order_of_its_transactions_and_a_bad_row_hol
     assert_eq!((text(sent.key()), json_of(&sent)), ("b", json!({"n": 6})));
     assert_eq!(kafka::headers(&sent), [format!("id={}", id(6))]);
     assert!(host.await_line("an outbox row is dead").contains(&id(9)));
+    let stats = || site.berth("outbox stats").ok();
+    until("the counts", || {
+        stats().contains("outboxevent: 2 pending (2 held), 0 scheduled, 0 failed, 1 dead")
+    });
+    assert!(stats().contains(&format!("{} Opened dead INVALID_TOPIC", id(9))));
 
     site.database.execute(&format!("delete from shop.outboxevent where id = '{}'", id(9)));
     until("the rest", || site.database.count("shop.outboxevent") == 0);
     assert_eq!(by_key(&site.topic("outbox.event.Loan"), "id")["a"], [id(8), id(7)]);
+}
+
+#[test]
+fn a_row_that_cannot_be_marked_is_sent_once_and_stops_its_table() {
+    let site = kit_site("");
+    site.database.execute(
+        "create function keep() returns trigger language plpgsql as 'begin return null; end';
+         create trigger keep before update on outbox for each row execute function keep();
+         insert into outbox (id, type) values ('1', 't.x')",
+    );
+    site.run().await_line("stay as they are");
+    assert_eq!(kafka::ends(&site.topic("t.x")), [1]);
 }

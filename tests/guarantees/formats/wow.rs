@@ -93,6 +93,38 @@ fn a_streams_events_run_in_order_and_commit_together_or_not_at_all(engine: Engin
 }
 
 #[test]
+fn a_streams_calls_share_no_session_state_and_each_owns_its_sql_errors() {
+    let site = with_effects(Engine::Postgres, ROUTES);
+    site.deploy("a", "loans v1 library-service.loan.event.loan_opened");
+    site.deploy("a", "notes v1 library-service.loan.event.noted");
+    let _host = site.run();
+    let running = |sql: &str| json!({"steps": [crate::execute(sql, json!([]))]});
+    let scratch = running("create temp table scratch (number integer) on commit drop");
+    let sets = running("select set_config('app.tenant', 'north', true)");
+    let reads = running(
+        "insert into effects (id) values ('in ' || coalesce(current_setting('app.tenant', true), ''))",
+    );
+    let events = [
+        ("1", "noted", scratch.clone()),
+        ("2", "noted", scratch),
+        ("3", "loan_opened", sets),
+        ("4", "noted", reads),
+    ];
+    put(&site, EVENTS, stream(&events));
+    put(
+        &site,
+        EVENTS,
+        stream(&[("5", "loan_opened", running("select 1 / 0")), ("6", "noted", json!({}))]),
+    );
+    let dead = kafka::await_records(&site.dead_topic("a", EVENTS), 1).remove(0);
+    assert_eq!(
+        ["x-handler", "x-error-code"].map(|it| kafka::header(&dead, it).unwrap()),
+        ["loans", "SQL_22012"]
+    );
+    assert_eq!(effects(&site), ["in "]);
+}
+
+#[test]
 fn each_bus_is_read_with_its_trace_and_its_other_fields() {
     let names =
         "id requestId header.command_operator revision sequence isLast isCreate deleted ownerId";

@@ -147,7 +147,7 @@ fn read_structured<'a>(record: &'a Record, content_type: &str) -> Result<Parts<'
         it.causationid,
         it.tenantid,
     ];
-    Ok((values.map(text), data))
+    Ok((values.map(|value| value.map(json::plain)), data))
 }
 
 pub(super) fn attributes(record: &Record) -> Fields {

@@ -13,6 +13,7 @@ use crate::envelope::Envelope;
 use crate::record::Record;
 
 const PAYLOAD: &str = "payload";
+const TYPE: &str = "type";
 /// The name that Debezium's manual gives the type when it places it beside the payload.
 const USUAL_TYPE_FIELD: &str = "eventType";
 /// Byte for byte as Connect writes it, because a key's bytes decide its partition.
@@ -44,10 +45,20 @@ impl Options {
         let record = input.record;
         let header = |name| record.header_text(name).map(|text| unconvert(text, None));
         let (payload, beside) = self.unwrap(record)?;
-        let placed_type = self.type_field.as_deref().and_then(|name| {
+        let placed = |name| {
             let named = header(name).or_else(|| json::text(member(&beside, name)));
             named.filter(|text| !text.is_empty())
-        });
+        };
+        // A route with one dotted type, on a topic whose own have no dots, names the whole topic.
+        let is_of_route = |placed: &Cow<'_, str>| {
+            placed.contains('.') || !input.route_type().is_ok_and(|only| only.contains('.'))
+        };
+        let placed_type = match self.type_field.as_deref() {
+            None | Some(TYPE) => {
+                placed(TYPE).or_else(|| placed(USUAL_TYPE_FIELD).filter(is_of_route))
+            }
+            Some(name) => placed(name),
+        };
         Ok(Envelope {
             id: header("id").filter(|id| !id.is_empty()).ok_or(Poison::Text("id"))?,
             event_type: placed_type.map_or_else(|| input.route_type(), Ok)?,
@@ -93,7 +104,10 @@ impl Options {
             None => {}
         }
 
-        let is_usual = || members.len() == 2 && member(&members, USUAL_TYPE_FIELD).is_some();
+        // Not for `type`: many payloads of their own have just that and a `payload`.
+        let type_field =
+            self.type_field.as_deref().filter(|name| *name != TYPE).unwrap_or(USUAL_TYPE_FIELD);
+        let is_usual = || members.len() == 2 && member(&members, type_field).is_some();
         let wrapped = member(&members, PAYLOAD).filter(|_| self.wrapped.unwrap_or_else(is_usual));
         match wrapped {
             Some(inner) if inner.get() == "null" => return Ok((None, members)),

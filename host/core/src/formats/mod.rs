@@ -6,7 +6,7 @@ pub mod debezium;
 mod envelope;
 mod errors;
 pub mod json;
-mod raw;
+pub mod raw;
 #[cfg(test)]
 mod tests;
 pub mod wow;
@@ -162,12 +162,12 @@ fn trace_header(record: &Record) -> Option<Cow<'_, str>> {
 
 /// A record with those of these headers that have a value.
 fn record_with<'h>(
-    key: &str,
+    key: &(impl AsRef<[u8]> + ?Sized),
     value: Option<&[u8]>,
     headers: impl IntoIterator<Item = (&'h str, Option<&'h str>)>,
 ) -> Record {
     let present = |(name, value): (&'h str, Option<&'h str>)| {
         Some((name.as_bytes(), Some(value?.as_bytes())))
     };
-    Record::new(Some(key.as_bytes()), value, headers.into_iter().filter_map(present))
+    Record::new(Some(key.as_ref()), value, headers.into_iter().filter_map(present))
 }

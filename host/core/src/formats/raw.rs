@@ -6,8 +6,10 @@ use crate::envelope::Envelope;
 use crate::record::Record;
 
 const TOMBSTONE: &str = "tombstone";
+/// The attribute that says that the key is the hex of its bytes.
+pub const KEY_IS_HEX: &str = "keyIsHex";
 
-pub fn decode<'a>(input: &Input<'a>) -> Result<Envelope<'a>, Poison> {
+pub(super) fn decode<'a>(input: &Input<'a>) -> Result<Envelope<'a>, Poison> {
     let (record, id, time) = (input.record, input.origin.place(), input.time());
     Ok(Envelope {
         // A topic that is made anew has the same offsets again.
@@ -29,7 +31,9 @@ pub fn attributes(record: &Record) -> Fields {
 }
 
 pub fn encode(event: &Envelope<'_>, key: &str, attributes: &Fields) -> Result<Record, Unfit> {
-    attributes.refuse_unknown(|name| name == TOMBSTONE || name.starts_with(HEADER))?;
+    attributes.refuse_unknown(|name| {
+        [TOMBSTONE, KEY_IS_HEX].contains(&name) || name.starts_with(HEADER)
+    })?;
     let value = match attributes.flag(TOMBSTONE)? {
         false => event.payload.as_deref(),
         true if event.payload_bytes().is_empty() => None,
@@ -38,5 +42,15 @@ pub fn encode(event: &Envelope<'_>, key: &str, attributes: &Fields) -> Result<Re
     let own = [("x-event-id", Some(&*event.id)), ("traceparent", event.traceparent.as_deref())];
     let own = own.into_iter().filter(|(name, _)| attributes.headers().all(|(it, _)| it != *name));
     let given = attributes.headers().map(|(name, value)| (name, Some(value)));
-    Ok(record_with(key, value, own.chain(given)))
+    let bytes = attributes
+        .flag(KEY_IS_HEX)?
+        .then(|| {
+            (0..key.len())
+                .step_by(2)
+                .map(|at| u8::from_str_radix(key.get(at..at + 2).unwrap_or("?"), 16))
+                .collect::<Result<Vec<_>, _>>()
+        })
+        .transpose();
+    let bytes = bytes.map_err(|_| Unfit::field("key", "hex"))?;
+    Ok(record_with(bytes.as_deref().unwrap_or(key.as_bytes()), value, own.chain(given)))
 }

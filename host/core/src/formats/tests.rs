@@ -444,3 +444,46 @@ fn a_raw_record_is_known_by_its_origin_only_where_it_is_a_copy() {
     let event = &subject.decoder.decode(&copy, &replays).unwrap()[0];
     assert_eq!(event.identity(), "t/0/1@1970-01-01T00:00:00.005Z");
 }
+
+#[test]
+fn debeziums_usual_type_field_counts_unless_the_route_names_the_whole_topic() {
+    let format = Format::Debezium(debezium::Options {
+        type_field: Some("type".into()),
+        ..Default::default()
+    });
+    let in_header = record("k", Some("{}"), &[("id", "1"), ("eventType", "LoanClosed")]);
+    let beside = record("k", Some(r#"{"payload":{},"eventType":"LoanClosed"}"#), &[("id", "1")]);
+    for (route, expected) in
+        [("LoanOpened", "LoanClosed"), ("Loan*", "LoanClosed"), ("a.loan", "a.loan")]
+    {
+        let mut subject = Subject::new(format.clone());
+        subject.decoder.types = vec![route.parse().unwrap()];
+        for received in [&in_header, &beside] {
+            assert_eq!(subject.decode(received).unwrap()[0].event_type, expected);
+        }
+    }
+}
+
+#[test]
+fn a_stream_whose_events_would_each_copy_a_large_header_is_poison() {
+    let subject = Subject::new(Format::Wow(Bus::Event));
+    let events =
+        (0..1_000).map(|id| format!(r#"{{"id":"{id}","name":"n","revision":"1","body":{{}}}},"#));
+    let Received { record, .. } =
+        subject.edited("\"body\":[", &format!("\"body\":[{}", String::from_iter(events)));
+    let with_trace = |trace: &str| {
+        let value = str::from_utf8(record.value().unwrap()).unwrap().replace(TRACE, trace);
+        subject
+            .decode(&received(Record::new(record.key(), Some(value.as_bytes()), [])))
+            .map(|it| it.len())
+    };
+    assert_eq!(with_trace(&"x".repeat(100_000)), Ok(1_001));
+    assert!(with_trace(&"\\n".repeat(50_000)).is_err());
+}
+
+#[test]
+fn a_cloud_events_extension_may_be_a_number() {
+    let subject = Subject::new(cloud(cloudevents::Mode::Structured));
+    let received = subject.edited("{", "{\"tenantid\":42,");
+    assert_eq!(subject.decode(&received).unwrap()[0].tenant_id.as_deref(), Some("42"));
+}

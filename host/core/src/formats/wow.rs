@@ -18,6 +18,7 @@ use crate::record::Record;
 
 /// The attribute that stands in for the event's time.
 pub const CREATE_TIME: &str = "createTime";
+const MAX_COPY_FACTOR: usize = 16;
 const NO_TENANT: &str = "(0)";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -150,6 +151,10 @@ pub(super) fn decode<'a>(
         common.payload = Some(json::bytes(state.ok_or(Poison::Field("state", "an object"))?));
         return Ok(Events::One(common));
     }
+    // Each event gets a copy of what is not borrowed from the record.
+    if events.len() * copied_bytes(&common) > MAX_COPY_FACTOR * value.len() {
+        return Err(Poison::Field("header", "shorter, with the names and ids, for so many events"));
+    }
     let complete = |mut envelope: Envelope<'a>, position: usize| {
         let event = &events[position];
         envelope.id = text(event.id).unwrap_or_default();
@@ -202,6 +207,14 @@ impl<'a, Body> Message<'a, Body> {
             ..Envelope::default()
         })
     }
+}
+
+fn copied_bytes(event: &Envelope<'_>) -> usize {
+    let Envelope { key, traceparent, correlation_id, causation_id, tenant_id, .. } = event;
+    let texts = [key, traceparent, correlation_id, causation_id, tenant_id].into_iter().flatten();
+    let copies =
+        texts.chain([&event.id, &event.event_type]).filter(|it| matches!(it, Cow::Owned(_)));
+    copies.map(|text| text.len()).sum::<usize>() + event.addressee.as_deref().map_or(0, str::len)
 }
 
 fn present<T>(field: Option<T>, name: &'static str) -> Result<T, Poison> {

@@ -116,7 +116,7 @@ impl Stage {
     async fn run(&self, Found { at, received, .. }: &Found<'_>) -> Result<Vec<Rerun>> {
         let Identity { group, routes, .. } = &*self.plan.context;
         let source = names::source_topic(group, &at.topic).context("not a dead topic")?;
-        let record = dead_letter::replay_copy(&received.record, group);
+        let record = dead_letter::replay_copy(received, group);
         let received = Arc::new(Received { record, ..**received });
         let topic = routes.replay_topic(group, source).unwrap_or(source.to_owned());
         let (at, decoder) = (Arc::new(TopicPartition { topic, ..**at }), routes.decoder(source));

@@ -43,6 +43,18 @@ create index berth_outbox_retry on berth_outbox (retry_at) where status = 'faile
 -- A queue is mostly dead rows, whatever its size.
 alter table berth_outbox set (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 50000, vacuum_truncate = false);
 
+-- For another system's outbox table that has no columns for them.
+create table berth_outbox_failures (
+    outbox text not null,
+    id text not null,
+    error_code text not null,
+    is_dead boolean not null,
+    attempts integer not null default 1,
+    retry_at timestamptz not null,
+    first_failed_at timestamptz not null default now(),
+    primary key (outbox, id)
+);
+
 create table berth_leases (name text primary key, owner text not null, expires_at timestamptz not null);
 
 create table berth_subscriptions (

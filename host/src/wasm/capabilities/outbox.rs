@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use berth_core::envelope::Envelope;
 use berth_core::failure::Code;
-use berth_core::formats::{Fields, Format, Unfit, wow};
+use berth_core::formats::{Fields, Format, Unfit, raw, wow};
 
 use crate::store::NewRow;
 use crate::wasm::bindings::berth::handler::outbox::{Draft, Host};
@@ -52,13 +52,19 @@ impl Guest {
         if key.iter().chain(attributes.iter().map(|(_, value)| value)).any(|it| it.contains('\0')) {
             return Err(Unfit::field("key", "free of NUL, and so must the attributes"));
         }
-        let handled_key = || self.received.as_ref()?.record.key();
-        let key =
-            key.or_else(|| routes.key(&event_type, &payload).map(|key| storable(&key))).or_else(
-                || cause.key.as_ref().map(String::as_bytes).or_else(handled_key).map(storable),
-            );
-
         let (format, mut attributes) = (routes.format(&event_type), Fields::from_iter(attributes));
+        let inherited_key = || {
+            let handled = || self.received.as_ref()?.record.key();
+            let bytes = cause.key.as_ref().map(String::as_bytes).or_else(handled)?;
+            let key = storable(bytes);
+            if *format == Format::Raw && key.as_bytes() != bytes {
+                attributes.0.insert(raw::KEY_IS_HEX.to_owned(), true.to_string());
+            }
+            Some(key)
+        };
+        let routed_key = || routes.key(&event_type, &payload).map(|key| storable(&key));
+        let key = key.or_else(routed_key).or_else(inherited_key);
+
         let tenant_id = attributes.0.remove("tenant-id").or(cause.tenant_id.as_ref().map(storable));
         let inherited = || storable(cause.correlation_id.as_ref().unwrap_or(&cause.id));
         let correlation_id = attributes.0.remove("correlation-id").unwrap_or_else(inherited);
