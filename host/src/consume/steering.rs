@@ -58,9 +58,9 @@ impl Session {
     }
 }
 
-/// Returns whether the mark is new. The dead letter keeps the code that the record was stuck on.
+/// Returns whether the record has yet to be buried. It keeps the code that it was stuck on.
 fn mark(Pending { received, progress }: &mut Pending, skip: &Skip, plan: &Plan) -> bool {
-    let Some(progress) = progress.as_mut().filter(|it| it.skip.is_none()) else { return false };
+    let Some(progress) = progress else { return false };
     let is_named = |stuck: &&Stuck| {
         stuck.state != StuckState::Burying && fingerprint(received) == skip.fingerprint
     };
@@ -75,7 +75,7 @@ fn mark(Pending { received, progress }: &mut Pending, skip: &Skip, plan: &Plan) 
         handler: running.name.clone(),
         plugin_digest: running.digest.clone(),
     });
-    progress.skip = Some(last.map_or(Death::Poison, Death::Rejected));
+    progress.skip = Some(Death::Skipped(code.clone(), last));
     true
 }
 

@@ -6,6 +6,7 @@ mod shelf;
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Instant;
 
 use berth_core::dead_letter::{Death, dead_copy};
 use berth_core::formats::Outbound;
@@ -18,6 +19,7 @@ pub use shelf::{Left, Request};
 
 use crate::config::Identity;
 use crate::kafka::{Producer, PublishError, TopicSpec};
+use crate::telemetry::metrics::METRICS;
 
 /// Resolves once the dead letter is acknowledged. It need not be polled to get there.
 pub type Burial = Pin<Box<dyn Future<Output = Result<(), PublishError>> + Send + Sync>>;
@@ -35,7 +37,9 @@ pub fn bury(
     let record = dead_copy(received, from, death);
     let copy = Outbound { topic: topic.name.clone(), record, timestamp_ms: None };
     let task = tokio::spawn(async move {
+        let started = Instant::now();
         let result = async { producer.acknowledged(producer.send(&copy).await?).await }.await;
+        METRICS.publish_duration_seconds.of(["dead-letter"]).observe(started.elapsed());
         // It may have been deleted: then the next try finds it again.
         if result.is_err()
             && let Err(error) = producer.ensure_topic(&topic).await

@@ -29,6 +29,7 @@ pub struct Backlog {
     pub positions: Option<BTreeMap<TopicPartition, Position>>,
     /// By the topic that they came from, and by code. No code is for those that were not read.
     pub dead: Option<BTreeMap<String, BTreeMap<Option<String>, u64>>>,
+    pub dead_example: Option<String>,
     pub missing_topics: Vec<String>,
     pub leaderless: Vec<TopicPartition>,
     pub topic_fault: Option<String>,
@@ -145,6 +146,7 @@ impl Inspector {
         self.census.update(consumer, unreplayed)?;
         for (interest, backlog) in interests.iter().zip(backlogs) {
             backlog.dead = backlog.dead.take().map(|_| self.census.of(&interest.context.name));
+            backlog.dead_example = self.census.example(&interest.context.name);
         }
         Ok(())
     }

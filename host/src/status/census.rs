@@ -34,6 +34,8 @@ struct Count {
     /// The next offset to read.
     next: i64,
     by_code: BTreeMap<Option<String>, u64>,
+    /// The source of the last letter that was counted.
+    example: Option<String>,
 }
 
 #[derive(Default)]
@@ -46,11 +48,11 @@ impl Census {
         for letters in partitions {
             let stands =
                 |count: &Count| count.letters.cursor == letters.cursor && count.next <= letters.end;
-            let (next, by_code) = match earlier.remove(&letters.at).filter(stands) {
-                Some(count) => (count.next, count.by_code),
-                None => (letters.cursor.offset, BTreeMap::new()),
+            let (next, by_code, example) = match earlier.remove(&letters.at).filter(stands) {
+                Some(count) => (count.next, count.by_code, count.example),
+                None => (letters.cursor.offset, BTreeMap::new(), None),
             };
-            self.0.insert(letters.at.clone(), Count { letters, next, by_code });
+            self.0.insert(letters.at.clone(), Count { letters, next, by_code, example });
         }
 
         let unread = self.0.iter().filter(|(_, count)| count.unread() > 0);
@@ -84,6 +86,12 @@ impl Census {
         }
         by_topic
     }
+
+    /// One of the context's letters, as `berth dead show` takes it.
+    pub fn example(&self, context: &str) -> Option<String> {
+        let counts = self.0.values().filter(|count| count.letters.context.name == context);
+        counts.filter_map(|count| count.example.clone()).next()
+    }
 }
 
 impl Count {
@@ -111,6 +119,9 @@ impl Count {
             let code = letter.code.filter(|code| is_identifier(code)).map(str::to_owned);
             let has_room = self.by_code.len() < MAX_CODES || self.by_code.contains_key(&code);
             *self.by_code.entry(code.filter(|_| has_room)).or_default() += 1;
+            let is_place =
+                |source: &&str| source.splitn(3, '/').all(|part| names::check_topic(part).is_ok());
+            self.example = letter.source.filter(is_place).map(str::to_owned);
         }
     }
 }

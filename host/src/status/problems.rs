@@ -66,7 +66,7 @@ pub fn of_system(overview: &Overview) -> Vec<Problem> {
         if let Some(seconds) = host.silent_seconds {
             problems.push(
                 Problem::new(Kind::Host, format!("{name} has not reported for {}", age(seconds)))
-                    .advise("it was killed, is frozen or cannot reach the database. It leaves this list after a minute"),
+                    .advise("it was killed, is frozen or cannot write to the database. It leaves this list after a minute"),
             );
             continue;
         }
@@ -160,11 +160,19 @@ pub fn of_context(context: &Context, facts: &Facts<'_>, backlog: &Backlog) -> Ve
         let codes =
             some_of(codes.iter().map(|(code, count)| format!("{} {code}", grouped(**count))));
         let summary = [plural(grouped(dead), "dead letter"), codes].join(": ");
-        problems.push(
-            Problem::new(Kind::Content, summary.trim_end_matches([':', ' ']).to_owned())
-                .run("dead list", &[name], "shows them")
-                .run("dead replay", &[name], "once the cause is mended"),
-        );
+        let mut problem = Problem::new(
+            Kind::Content,
+            summary.trim_end_matches([':', ' ']).to_owned(),
+        )
+        .run("dead list", &[name], "shows them");
+        if let Some(source) = &backlog.dead_example {
+            problem = problem.run(
+                "dead show --run",
+                &[name, source],
+                "runs one here, and prints its full error",
+            );
+        }
+        problems.push(problem.run("dead replay", &[name], "once the cause is mended"));
     }
     problems.extend(context.paused_seconds.map(|seconds| {
         Problem::new(Kind::Paused, format!("paused for {}", age(seconds))).run(
@@ -275,14 +283,14 @@ fn of_stuck(context: &str, records: &[&Stuck]) -> Problem {
     let (first, place) = (&records[0].record, records[0].place());
     let handler = first.handler.as_deref();
     let summary = format!(
-        "{place} is {} for {} with {}{}{}{}",
+        "{place} has been {} for {} with {}{}{}{}",
         first.state.name(),
         age(first.seconds),
         first.code,
         handler.map_or(String::new(), |handler| format!(" in {handler}")),
         first.attempt.map_or(String::new(), |attempt| format!(", attempt {attempt}")),
         if records.len() > 1 {
-            format!("; so are {} more", records.len() - 1)
+            format!("; {} more like it", records.len() - 1)
         } else {
             String::new()
         },

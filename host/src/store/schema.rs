@@ -25,6 +25,12 @@ impl Store {
             return Err(SqlError::new("58P01", "there is no such file"));
         }
         let mut connection = self.connect().await?;
+        // A tool that only looks must not wait for SQLite's one writer, which may be what is stuck.
+        if !self.creates_tables
+            && self.schema_version(&mut connection).await? == scripts(self.dialect).len()
+        {
+            return Ok(());
+        }
         let mut begin = self.dialect.begin_own(Access::Write, OWN_TIMEOUT);
         begin.extend(self.dialect.lock("schema"));
         connection.run(begin, OWN_TIMEOUT).await?;

@@ -215,3 +215,37 @@ fn an_unknown_context_lists_the_valid_ones() {
     }
     assert_eq!(site.database.count("berth_steering"), 0);
 }
+
+#[test]
+fn status_does_not_wait_for_a_writer_on_sqlite() {
+    let site = Site::on(Engine::Sqlite, "");
+    site.deploy("a", "h v1 t");
+    site.run().stop();
+    let writer = site.database.another_connection();
+    writer.execute("begin immediate");
+    assert_eq!(overview(&site)["contexts"][0]["handlers"][0]["name"], "h");
+}
+
+#[test]
+fn replay_topics_count_towards_the_lag_and_other_systems_outboxes_show() {
+    let site = one_handler(
+        "routes = [{ types = 't', format = 'raw' }]\noutboxes = [{ table = 'theirs', shape = 'debezium' }]",
+    );
+    site.database.execute(
+        "create table theirs (id text primary key, aggregatetype text, aggregateid text, type text, payload jsonb)",
+    );
+    let mut host = site.run();
+    site.publish([acting("1", "reject")]);
+    let remedies = await_problem(&site, "content", "1 dead letter")["remedies"].take();
+    let show = remedies[1]["command"].as_str().unwrap().strip_prefix("berth ").unwrap();
+    assert!(site.berth(show).stdout.contains("failed on"));
+    site.await_committed("a", "t");
+    host.stop();
+    site.berth(&format!("dead replay {}", site.context("a"))).ok();
+    site.database.execute("insert into theirs values ('1', 'a', 'b', 'c', '{}')");
+
+    let overview = overview(&site);
+    assert_eq!([&overview["contexts"][0]["lag"], &overview["contexts"][0]["dead"]], [1, 0]);
+    let theirs = &overview["outboxes"][1];
+    assert_eq!(json!([theirs["table"], theirs["rows"]["pending"]]), json!(["theirs", 1]));
+}

@@ -1,5 +1,5 @@
 //! A seeded world around the scheduler: a log with gaps, handlers that fail, commits that fail,
-//! revocations and changing settings. Then the faults stop, and everything must settle.
+//! revocations, skips and changing settings. Then the faults stop, and everything must settle.
 
 use std::collections::{HashSet, VecDeque};
 use std::time::{Duration, Instant};
@@ -100,9 +100,18 @@ impl World {
                 self.policy = random_policy(&mut self.random);
                 self.scheduler.handle_policy(self.policy, self.now);
             }
+            3 if self.fault(0.5) => self.hasten(log),
             3 => self.scheduler.handle_release(),
             4..8 => self.fetch(log),
             _ => self.work(),
+        }
+    }
+
+    /// As a skip does, but of any record: it may be queued, or out with a job.
+    fn hasten(&mut self, index: usize) {
+        let Log { owner: Some(owner), records, .. } = &self.logs[index] else { return };
+        if let Some(&record) = owner.unsettled.choose(&mut self.random) {
+            self.scheduler.handle_haste(owner.id, records[record].0, |found| *found == record);
         }
     }
 

@@ -47,7 +47,8 @@ export function chart(samples, width) {
       { class: `series-${index}` },
       svg("title", {}, name),
       runs.map((run) => [
-        svg("path", { class: "area", d: `M${run[0][0]},${bottom}L${run.join("L")}V${bottom}Z` }),
+        name === busiest[0] &&
+          svg("path", { class: "area", d: `M${run[0][0]},${bottom}L${run.join("L")}V${bottom}Z` }),
         svg("path", { class: "line", d: `M${run.join("L")}` }),
       ]),
       now !== null && svg("circle", { cx: right, cy: y(now), r: 3 }),

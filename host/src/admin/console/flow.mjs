@@ -6,7 +6,9 @@ import { toneOf } from "./panels.mjs";
 const MIN_WIDTH = 640;
 const HEAD = 26;
 const BOX_HEIGHT = 46;
+/** The least from one box to the next. A few are spread out, to fill the panel. */
 const STEP = 54;
+const FULL_HEIGHT = 420;
 const CHARACTER_WIDTH = 7.1;
 /** Of the style sheet's animation. */
 const PERIOD_MS = 1000;
@@ -97,7 +99,8 @@ export function flow(contexts, room) {
     return node;
   });
 
-  const height = HEAD + STEP * Math.max(middle.length, topics.size, types.size);
+  const rows = Math.max(middle.length, topics.size, types.size);
+  const height = HEAD + Math.max(STEP * rows, Math.min(FULL_HEIGHT, 2 * STEP * rows));
   middle.forEach((node, index) => {
     node.y = HEAD + ((index + 0.5) * (height - HEAD)) / middle.length - STEP / 2;
   });
