@@ -18,6 +18,7 @@ use super::client_log::{ClientLog, denial};
 use super::dev_room::DevRoom;
 use super::properties::refusal;
 use super::{Cluster, Role, message};
+use crate::telemetry::metrics::METRICS;
 
 pub(super) type Client = FutureProducer<ClientLog>;
 
@@ -54,6 +55,7 @@ impl PublishError {
     }
 
     fn new(code: Code, cause: impl ToString) -> Self {
+        METRICS.publish_failures.of([code.as_str()]).inc();
         Self { code, is_too_large: false, is_for_batch: false, cause: cause.to_string() }
     }
 }
