@@ -55,13 +55,13 @@ pub async fn run(
             _ = stopped(&mut stop) => return,
             Ok(plan) = plans.wait_for(|plan| plan.store().is_some() && plan.handlers().next().is_some()) => plan.clone(),
         };
-        let started = Instant::now();
-        let Err(error) = run_session(&producer, &plan, &plans, &status, &mut stop).await else {
+        let (started, context) = (Instant::now(), plan.context.clone());
+        let Err(error) = run_session(&producer, plan, &plans, &status, &mut stop).await else {
             continue;
         };
         failures = if started.elapsed() > 2 * backoff.max { 0 } else { failures + 1 };
         error!(
-            context = plan.context.name,
+            context = context.name,
             error = format!("{error:#}"),
             "the consumer failed; opening a new one"
         );
@@ -76,14 +76,15 @@ pub async fn stopped(stop: &mut Stop) -> Instant {
 
 async fn run_session(
     producer: &Arc<Producer>,
-    plan: &Arc<Plan>,
+    plan: Arc<Plan>,
     plans: &watch::Receiver<Arc<Plan>>,
     status: &StatusLine,
     stop: &mut Stop,
 ) -> Result<()> {
-    let (events, mut ended) = Session::spawn(producer.clone(), plan.clone())?;
+    // Only the session keeps the plan, so that a reload frees its handlers and their instances.
+    let group = &plan.context.group.clone();
+    let (events, mut ended) = Session::spawn(producer.clone(), plan)?;
     status.connect(events.clone());
-    let group = &plan.context.group;
     let deadline = tokio::select! {
         result = &mut ended => return result?,
         deadline = stopped(stop) => deadline,

@@ -128,6 +128,7 @@ impl ClientContext for ClientLog {
         }
         match code {
             AllBrokersDown => {
+                METRICS.connection_failures.of(["kafka"]).inc();
                 self.connection_fault.lock().get_or_insert_with(|| {
                     format!(
                         "{detail}; check the address and `security.protocol` ({})",
