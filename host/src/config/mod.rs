@@ -65,7 +65,7 @@ pub struct Settings {
     defaults: ContextSettings,
     contexts: BTreeMap<String, ContextSettings>,
     /// The sections that only a restart applies, as written.
-    fixed: toml::Table,
+    fixed: BTreeMap<String, String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -143,7 +143,8 @@ impl Source {
             admin: file.admin,
             defaults: file.defaults,
             contexts: file.contexts,
-            fixed,
+            // As text, because a `nan` is not equal to itself.
+            fixed: fixed.into_iter().map(|(section, keys)| (section, keys.to_string())).collect(),
         })
     }
 }

@@ -34,6 +34,16 @@ fn a_context_inherits_each_default_that_it_does_not_set() {
 }
 
 #[test]
+fn only_a_changed_section_needs_a_restart() {
+    let need_restart = |edited| {
+        let running = parse("[kafka.properties]\na = nan\nb = 1").unwrap();
+        running.with_live_edits(parse(edited).unwrap()).1
+    };
+    assert_eq!(need_restart("kafka.properties = { b = 1, a = nan }\ndefaults.sql = true"), [""; 0]);
+    assert_eq!(need_restart("kafka.properties = { a = nan, b = 2 }"), ["kafka"]);
+}
+
+#[test]
 fn a_bom_and_crlf_change_nothing() {
     let settings = parse("\u{feff}[kafka]\r\n\r\nbrokers = [\"a:1\", \"[::1]:2\"]\r\n").unwrap();
     assert_eq!(settings.kafka.brokers.unwrap().as_str(), "a:1,[::1]:2");
