@@ -25,6 +25,8 @@ pub fn everything() -> Result<()> {
 }
 
 fn rust() -> Result<()> {
+    run(cargo(["fmt", "--check"]).current_dir("fuzz"))?;
+    run(cargo(["clippy"]).args(DENY).current_dir("fuzz"))?;
     run(Command::new("rustfmt")
         .args(["--check", "--edition=2024"])
         .args(files_in(&["sdk"], &[".rs"])?))?;
