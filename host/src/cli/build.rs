@@ -1,7 +1,6 @@
 //! `berth build`
 
 use std::fmt;
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -61,8 +60,7 @@ pub fn build(handler: &HandlerFolder) -> Option<bool> {
         handler.build()
     };
     let report = |error: &anyhow::Error| {
-        let _ =
-            writeln!(std::io::stderr(), "{}: {}", handler.label(), format!("{error:#}").trim_end());
+        output::remark(format!("{}: {error:#}", handler.label()).trim_end());
     };
     build().inspect_err(report).ok()
 }

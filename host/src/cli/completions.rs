@@ -7,6 +7,7 @@ use clap_complete::Shell;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  source <(berth completions bash)")]
 pub struct Arguments {
+    /// The shell that will read the script
     shell: Shell,
 }
 

@@ -18,7 +18,9 @@ mod steer;
 mod test;
 mod topology;
 
+use std::fmt::Display;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
@@ -31,9 +33,21 @@ use crate::plugins::{Folder, Listing, Plan};
 use crate::telemetry::{self, Style};
 use crate::wasm::Runtime;
 
+/// As clap's.
+const USAGE_EXIT_CODE: i32 = 2;
+
+const OVERVIEW: &str = "\
+Results go to standard output, and the rest to standard error. The exit code is 0 for success,
+1 for a failure, and 2 for a mistake in the command line.
+
+Example:
+  berth new billing/invoice-on-order --lang python
+  berth test
+  berth dev";
+
 /// Owns a system's Kafka consumers, and runs event handlers as WebAssembly components.
 #[derive(Parser)]
-#[command(name = "berth", version)]
+#[command(name = "berth", version, after_help = OVERVIEW)]
 pub struct CommandLine {
     #[command(subcommand)]
     command: Command,
@@ -44,34 +58,46 @@ pub struct CommandLine {
 #[derive(Subcommand)]
 enum Command {
     /// Run the host against real brokers and a database
+    #[command(after_help = "Example:\n  berth run --config production.toml")]
     Run,
     /// Run the host on an in-process broker and a throw-away database, with full error messages
+    #[command(after_help = "Example:\n  berth dev --log debug")]
     Dev(dev::Arguments),
     /// Write a working handler, with cases to test it
+    #[command(after_help = "Example:\n  berth new billing/invoice-on-order --lang python")]
     New(new::Arguments),
     /// Compile handlers, and put each .wasm into its context
+    #[command(after_help = "Example:\n  berth build billing")]
     Build(build::Arguments),
     /// Build handlers, and run them on their cases with no broker
+    #[command(after_help = "Example:\n  berth test billing/invoice-on-order")]
     Test(test::Arguments),
     /// Validate the settings and the components, offline
+    #[command(after_help = "Example:\n  berth check --config staging.toml")]
     Check(check::Arguments),
     /// Show topics, groups and who consumes what
+    #[command(after_help = "Example:\n  berth topology --apply")]
     Topology(topology::Arguments),
     /// Send events to Kafka, one JSON object per line
     Publish(publish::Arguments),
     /// Show what is wrong, since when, and what mends it
+    #[command(after_help = "Example:\n  berth status shipping --json")]
     Status(status::Arguments),
     /// Stop a context's handlers on every replica, until it is resumed
+    #[command(after_help = "Example:\n  berth pause shipping")]
     Pause(steer::Arguments),
     /// End a pause, and try halted records again
+    #[command(after_help = "Example:\n  berth resume shipping")]
     Resume(steer::Arguments),
     /// Make a stuck record a dead letter, so that its partition goes on
     Skip(steer::SkipArguments),
     /// Work with dead letters
     #[command(subcommand)]
+    #[command(after_help = "Example:\n  berth dead list shipping")]
     Dead(dead::Command),
     /// Work with the outbox
     #[command(subcommand)]
+    #[command(after_help = "Example:\n  berth outbox stats")]
     Outbox(outbox::Command),
     /// Stop holding the events of a handler whose file has been deleted
     Retire(retire::Arguments),
@@ -135,17 +161,10 @@ impl CommandLine {
             (LogFormat::Text, _) => Style::Readable,
         };
         telemetry::init(log, style);
-        // Parsed here, because clap's errors repeat the value, which may hold a password.
         let source = Source {
             file: config,
-            brokers: brokers
-                .map(|list| list.parse())
-                .transpose()
-                .map_err(|cause| anyhow!("--brokers: {cause}"))?,
-            database: database
-                .map(|url| url.parse())
-                .transpose()
-                .map_err(|cause| anyhow!("--database: {cause}"))?,
+            brokers: brokers.map(|list| parse_secret("--brokers", &list)),
+            database: database.map(|url| parse_secret("--database", &url)),
             plugins,
             ..Source::default()
         };
@@ -168,6 +187,22 @@ impl CommandLine {
             Command::Dead(command) => dead::execute(&source, command).await,
         }
     }
+}
+
+/// Not left to clap, whose errors repeat the value, which may hold a password.
+fn parse_secret<T: FromStr<Err: Display>>(option: &str, value: &str) -> T {
+    value.parse().unwrap_or_else(|cause| {
+        telemetry::write_last_error(&anyhow!("{option}: {cause}"));
+        std::process::exit(USAGE_EXIT_CODE)
+    })
+}
+
+fn context_and_handler(path: &str) -> Result<(String, String), &'static str> {
+    path.trim_end_matches('/')
+        .split_once('/')
+        .filter(|(context, _)| !context.is_empty())
+        .map(|(context, handler)| (context.to_owned(), handler.to_owned()))
+        .ok_or("expected CONTEXT/HANDLER, as in billing/invoice-on-order")
 }
 
 /// What a host that started now would run.

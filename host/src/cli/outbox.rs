@@ -14,12 +14,16 @@ use crate::store::{Dialect, ForeignTable, OutboxStats, Selection, Store, schema_
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Count the rows that have yet to leave, and list those that are stuck
+    #[command(after_help = "Example:\n  berth outbox stats --json")]
     Stats(Format),
     /// Have the relay try failed and dead rows again now, as after mending one
+    #[command(after_help = "Example:\n  berth outbox retry --all")]
     Retry(Rows),
     /// Delete dead rows for good, which lets the later rows of their keys go
+    #[command(after_help = "Example:\n  berth outbox discard 0198c5a2-7b1e-7c40-9d35-6f2a81e4b0c7")]
     Discard(Rows),
     /// Print the SQL that creates berth's tables, for your own migrations
+    #[command(after_help = "Example:\n  berth outbox schema > berth.sql")]
     Schema {
         /// For SQLite. Otherwise for the settings' database, or for PostgreSQL
         #[arg(long)]

@@ -30,6 +30,11 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
+/// For the person, and no part of the result.
+pub fn remark(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
+
 /// Drawn only on a terminal.
 pub fn progress(template: &str) -> Result<ProgressBar> {
     Ok(ProgressBar::no_length()

@@ -10,15 +10,8 @@ use crate::store::{ContextStore, Store};
 #[command(after_help = "Example:\n  berth retire billing/invoice-on-order")]
 pub struct Arguments {
     /// The context's folder, and the handler's name
-    #[arg(value_name = "CONTEXT/HANDLER", value_parser = split)]
+    #[arg(value_name = "CONTEXT/HANDLER", value_parser = super::context_and_handler)]
     handler: (String, String),
-}
-
-fn split(path: &str) -> Result<(String, String), &'static str> {
-    path.split_once('/')
-        .filter(|(context, handler)| !context.is_empty() && !handler.is_empty())
-        .map(|(context, handler)| (context.to_owned(), handler.to_owned()))
-        .ok_or("expected CONTEXT/HANDLER")
 }
 
 pub async fn execute(

@@ -29,7 +29,7 @@ static IS_JSON: AtomicBool = AtomicBool::new(false);
 
 pub fn init(level: LevelFilter, style: Style) {
     IS_JSON.store(matches!(style, Style::Json), Ordering::Relaxed);
-    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let colour = takes_colour(&std::io::stderr());
     let clock: fn(&mut Writer<'_>) -> fmt::Result = match style {
         Style::Service | Style::Json => |out| write!(out, "{:.3}", jiff::Timestamp::now()),
         Style::Readable => |out| write!(out, "{}", jiff::Timestamp::now().strftime("%T%.3f")),
@@ -56,6 +56,13 @@ pub fn init(level: LevelFilter, style: Style) {
         tracing::error!(cause, place, "berth has a bug and stops; no event is lost");
         std::process::exit(PANIC_EXIT_CODE);
     }));
+}
+
+/// By the rules that clap has for the help, where an empty `NO_COLOR` counts as unset.
+pub fn takes_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && std::env::var_os("TERM").is_some_and(|name| name != "dumb")
 }
 
 /// The error that ends a command. It is written at any level, and is JSON where the log is.

@@ -6,4 +6,4 @@ pub mod metrics;
 pub mod traces;
 
 pub use durations::Durations;
-pub use logs::{Style, init, quote, write_last_error};
+pub use logs::{Style, init, quote, takes_colour, write_last_error};

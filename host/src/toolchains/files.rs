@@ -10,20 +10,22 @@ use super::{HandlerFolder, Language};
 /// Pairs of a path and its text.
 pub type Files = &'static [(&'static str, &'static str)];
 
+/// Reads through the link `host/sdk`, which `cargo package` follows. It leaves out any folder that has a
+/// `Cargo.toml`, so a file may be kept with an ending that it loses here.
 macro_rules! embed {
-    ($folder:literal: $($file:literal)+) => {
-        &[$(($file, include_str!(concat!("../../../sdk/", $folder, "/", $file)))),+]
+    ($folder:literal: $($file:literal $(+ $ending:literal)?)+) => {
+        &[$(($file, include_str!(concat!("../../sdk/", $folder, "/", $file $(, $ending)?)))),+]
     };
 }
 pub(super) use embed;
 
-pub const WIT: &str = include_str!("../../../wit/handler.wit");
+pub const WIT: &str = include_str!("../../wit/handler.wit");
 
 fn wrapper(language: Language) -> (&'static str, Files) {
     match language {
         Language::Rust => (
             "rust",
-            embed!("rust": "Cargo.toml" "src/failure.rs" "src/http.rs" "src/lib.rs" "src/outbox.rs" "src/sql.rs"),
+            embed!("rust": "Cargo.toml" + ".in" "src/failure.rs" "src/http.rs" "src/lib.rs" "src/outbox.rs" "src/sql.rs"),
         ),
         Language::Typescript => (
             "typescript",

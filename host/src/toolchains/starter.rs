@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use berth_core::failure::is_identifier;
 use berth_core::names;
 
@@ -13,7 +13,7 @@ use crate::plugins::MIGRATIONS;
 /// The files, of which the first is the one to edit, and what git should ignore beside them.
 fn starter(language: Language) -> (Files, &'static str) {
     match language {
-        Language::Rust => (embed!("starters/rust": "src/lib.rs" "Cargo.toml"), "/target\n"),
+        Language::Rust => (embed!("starters/rust": "src/lib.rs" "Cargo.toml" + ".in"), "/target\n"),
         Language::Typescript => (
             embed!("starters/typescript": "handler.ts" "package.json" "tsconfig.json"),
             "/node_modules\n",
@@ -28,19 +28,16 @@ fn starter(language: Language) -> (Files, &'static str) {
 }
 
 pub fn starter_settings(handler: &HandlerFolder) -> String {
-    fill(include_str!("../../../sdk/starters/berth.toml"), handler)
+    fill(include_str!("../../sdk/starters/berth.toml"), handler)
 }
 
 /// Returns the folder, and the file to edit.
 pub fn write_starter(
     plugins: &Path,
-    label: &str,
+    context: &str,
+    name: &str,
     language: Language,
 ) -> Result<(HandlerFolder, &'static str)> {
-    let (context, name) = label
-        .trim_end_matches('/')
-        .split_once('/')
-        .context("name a context and a handler, as in billing/invoice-on-order")?;
     for part in [context, name] {
         ensure!(
             is_identifier(part) && !part.contains(':') && part.starts_with(char::is_alphabetic),
@@ -61,7 +58,7 @@ pub fn write_starter(
     let (sources, ignored) = starter(language);
     let cases = format!("{CASES}/orders.json");
     let others =
-        [(&*cases, include_str!("../../../sdk/starters/cases.json")), (".gitignore", ignored)];
+        [(&*cases, include_str!("../../sdk/starters/cases.json")), (".gitignore", ignored)];
     for (path, text) in sources.iter().chain(&others).filter(|(_, text)| !text.is_empty()) {
         files::write(&handler.path.join(path), fill(text, &handler).as_bytes())?;
     }

@@ -19,7 +19,7 @@ pub use stand_in::{CannedReply, StandIn};
 
 mod bindings {
     wasmtime::component::bindgen!({
-        path: "../wit",
+        path: "wit",
         world: "handler",
         imports: {
             "berth:handler/delivery": trappable,

@@ -1,7 +1,8 @@
 //! Lines and tables for a terminal. No text that passes through here can steer it.
 
 use std::fmt;
-use std::io::IsTerminal;
+
+use crate::telemetry::takes_colour;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tone {
@@ -37,10 +38,7 @@ pub struct Page<'a, 'f> {
 
 impl<'a, 'f> Page<'a, 'f> {
     pub fn new(out: &'a mut fmt::Formatter<'f>) -> Self {
-        Self {
-            out,
-            has_colour: std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none(),
-        }
+        Self { out, has_colour: takes_colour(&std::io::stdout()) }
     }
 
     pub fn line(&mut self, cells: &[Cell]) -> fmt::Result {
