@@ -9,6 +9,8 @@ mod consume;
 mod dead_letters;
 mod event_lines;
 mod kafka;
+#[cfg(test)]
+mod layers;
 mod plugins;
 mod relay;
 mod status;
