@@ -13,6 +13,7 @@ macro_rules! on_both_databases {
 }
 
 mod cases;
+mod command_line;
 mod commands;
 mod dead_letters;
 mod delivery;
@@ -21,11 +22,13 @@ mod formats;
 mod http;
 mod languages;
 mod lifecycle;
+mod manual;
 mod migrations;
 mod neighbours;
 mod operations;
 mod order;
 mod outbox;
+mod package;
 mod postgres;
 mod reload;
 mod replay;
@@ -36,8 +39,11 @@ mod toolchains;
 mod transactions;
 
 use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use berth_tests::database::Engine;
+use berth_tests::from_xtask;
 use berth_tests::host::Seen;
 use berth_tests::kafka::{self, Raw};
 use berth_tests::site::Site;
@@ -47,6 +53,21 @@ use serde_json::{Value, json};
 const NO_INBOX: &str = "defaults.inbox = false";
 /// So that two records are two batches, on their way together.
 const BATCHES_OF_ONE: &str = "kafka.producer = { 'batch.num.messages' = 1, 'linger.ms' = 500 }";
+
+fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().to_owned()
+}
+
+/// A line as a user types it, with this build's `berth` and none of the user's own servers.
+fn shell(line: &str) -> Command {
+    let path = format!("{}:{}", from_xtask("BERTH_TEST_BINARIES"), std::env::var("PATH").unwrap());
+    let mut bash = Command::new("bash");
+    bash.args(["-c", line]).env("PATH", path);
+    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("BERTH_")) {
+        bash.env_remove(name);
+    }
+    bash
+}
 
 /// A site whose context `a` has the handler `h`, in version `v1`, for the type `t`.
 fn one_handler(settings: &str) -> Site {

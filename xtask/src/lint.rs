@@ -41,8 +41,10 @@ fn rust() -> Result<()> {
 
 fn typescript() -> Result<()> {
     let sources = [files(&[".ts", ".mjs"])?, files_in(&[CONSOLE], &[".mjs"])?].concat();
-    let others =
-        files_in(&[CONSOLE, "monitoring", "tests/guarantees"], &[".html", ".css", ".yml"])?;
+    let others = files_in(
+        &[CONSOLE, "deploy", "monitoring", "tests/guarantees"],
+        &[".html", ".css", ".yml"],
+    )?;
     let others = [files(&[".json"])?, others].concat();
     let mut prettier = npm_program("prettier@3.10.3")?;
     run(prettier.args(["--check", "--print-width=100"]).args(&sources).args(others))?;

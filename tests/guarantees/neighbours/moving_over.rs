@@ -5,21 +5,11 @@ use berth_tests::site::Site;
 use berth_tests::until;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
+use crate::manual::Page;
 use crate::{one_handler, plain};
 
-fn blocks(language: &str) -> Vec<&'static str> {
-    let fenced = include_str!("../../../docs/moving-over.md").split("```").skip(1).step_by(2);
-    fenced.filter_map(|block| block.strip_prefix(language)).collect()
-}
-
-#[test]
-fn every_settings_block_passes_the_check() {
-    let (site, blocks) = (Site::new(""), blocks("toml"));
-    assert!(!blocks.is_empty());
-    for block in blocks {
-        site.put("berth.toml", block);
-        site.berth("check").ok();
-    }
+fn first_block(language: &str) -> String {
+    Page::read("docs/moving-over.md").code(language)[0].to_owned()
 }
 
 #[test]
@@ -32,7 +22,7 @@ fn the_kits_marks_once_copied_keep_its_events_from_being_applied_again() {
          insert into processed_events values ('billing.invoice-on-order-placed', 'old'), ('other', 'new')",
     );
     let folder = format!("'{}'", site.context("billing"));
-    site.database.execute(&blocks("sql")[0].replace("'billing'", &folder));
+    site.database.execute(&first_block("sql").replace("'billing'", &folder));
     site.publish([plain("old"), plain("new")]);
     let host = site.run();
     host.await_handled("new");
@@ -42,7 +32,8 @@ fn the_kits_marks_once_copied_keep_its_events_from_being_applied_again() {
 /// The kit's client is librdkafka, with this one assignor.
 #[test]
 fn the_pages_assignors_join_a_round_robin_group() {
-    let assignors = blocks("toml")[0].split("[contexts").next().unwrap();
+    let settings = first_block("toml");
+    let assignors = settings.split("[contexts").next().unwrap();
     let site = one_handler(&format!("topics.partitions = 2\n{assignors}"));
     site.berth("topology --apply").ok();
     let group = site.context("a");
