@@ -95,6 +95,13 @@ groups:
         annotations:
           summary: "Rows do not leave {{ $labels.database }}. Run `berth outbox stats`."
 
+      - alert: BerthOutboxUncounted
+        expr: max by (job, database, table) (berth_outbox_counted) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.table }} cannot be counted, so BerthOutboxStuck is blind. Run `berth outbox stats`."
+
       - alert: BerthLeftPaused
         expr: max by (job, context) (berth_context_paused) == 1
         for: 1h

@@ -1,5 +1,7 @@
 //! The console: a page that is part of the binary, and the overview that it draws.
 
+use std::time::Duration;
+
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -8,6 +10,7 @@ use axum::{Json, Router};
 
 use super::Admin;
 
+const MAX_SURVEY_AGE: Duration = Duration::from_secs(15);
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const FILES: [(&str, &str, &str); 8] = [
     ("/", "text/html; charset=utf-8", include_str!("console/index.html")),
@@ -28,7 +31,7 @@ pub fn routes() -> Router<Admin> {
 }
 
 async fn overview(State(Admin { lookout, .. }): State<Admin>) -> Response {
-    match lookout.overview().await {
+    match lookout.overview(MAX_SURVEY_AGE).await {
         Some(overview) => Json(&*overview).into_response(),
         None => (StatusCode::SERVICE_UNAVAILABLE, "still asking Kafka and the databases\n")
             .into_response(),

@@ -13,8 +13,8 @@ use crate::status::{Overview, Surveyor};
 
 /// A survey this recent is shared.
 const FRESH: Duration = Duration::from_secs(1);
-/// A slow survey must not make a scrape time out: the one before stands in, up to this age.
-const STALE: Duration = Duration::from_secs(120);
+/// Its client closes when nobody has asked for this long.
+const IDLE: Duration = Duration::from_secs(120);
 const PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
@@ -35,7 +35,6 @@ impl Lookout {
         tokio::spawn(async move {
             loop {
                 wanted.notified().await;
-                // Its client closes when nobody has asked for a while.
                 let mut surveyor = Surveyor::new(Ok(producer.clone()));
                 loop {
                     let (settings, stores) =
@@ -44,7 +43,7 @@ impl Lookout {
                         surveyor.survey(&settings, &stores, Some(report(&board, None).await)).await;
                     publish.send_replace(Some((Instant::now(), Arc::new(overview))));
                     tokio::time::sleep(FRESH).await;
-                    if tokio::time::timeout(STALE, wanted.notified()).await.is_err() {
+                    if tokio::time::timeout(IDLE, wanted.notified()).await.is_err() {
                         break;
                     }
                 }
@@ -53,7 +52,8 @@ impl Lookout {
         lookout
     }
 
-    pub async fn overview(&self) -> Option<Arc<Overview>> {
+    /// If a new one takes too long, the one before stands in, up to this age.
+    pub async fn overview(&self, max_age: Duration) -> Option<Arc<Overview>> {
         let mut latest = self.latest.clone();
         let within = |latest: &Option<(Instant, Arc<Overview>)>, max_age| {
             latest
@@ -65,6 +65,6 @@ impl Lookout {
             self.wanted.notify_one();
             let _ = tokio::time::timeout(PATIENCE, latest.changed()).await;
         }
-        within(&latest.borrow(), STALE)
+        within(&latest.borrow(), max_age)
     }
 }

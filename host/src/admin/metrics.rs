@@ -1,5 +1,7 @@
 //! `/metrics`: what the host has counted, and the gauges that are worked out for each scrape.
 
+use std::time::Duration;
+
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
@@ -9,8 +11,11 @@ use crate::consume::{self, StuckState};
 use crate::status::{ContextReport, Overview};
 use crate::telemetry::metrics::{CONTENT_TYPE, Gauges, exposition};
 
+/// The survey before stands in for a slow one, which would make the scrape time out.
+const MAX_SURVEY_AGE: Duration = Duration::from_secs(120);
+
 pub async fn answer(State(Admin { board, lookout }): State<Admin>) -> impl IntoResponse {
-    let (host, overview) = tokio::join!(report(&board, None), lookout.overview());
+    let (host, overview) = tokio::join!(report(&board, None), lookout.overview(MAX_SURVEY_AGE));
     let mut gauges = Gauges::default();
     gauges.set(("build_info", "The running version"), &[("version", &host.version)], 1);
     gauges.set(("kafka_up", "Whether a broker answers this host"), &[], host.kafka_fault.is_none());
@@ -78,8 +83,14 @@ fn of_system(gauges: &mut Gauges, overview: &Overview) {
             topic.dead.inspect(|dead| gauges.set(DEAD, &labels, *dead));
         }
     }
-    for (found, outbox) in overview.outboxes.iter().filter_map(|it| Some((it, it.rows.as_ref()?))) {
+    for found in &overview.outboxes {
         let (database, table) = (("database", &*found.database), ("table", &*found.table));
+        gauges.set(
+            ("outbox_counted", "Whether its rows could be counted"),
+            &[database, table],
+            found.rows.is_some(),
+        );
+        let Some(outbox) = &found.rows else { continue };
         for (state, rows) in [
             ("pending", outbox.pending),
             ("scheduled", outbox.scheduled),

@@ -43,18 +43,9 @@ pub async fn run(store: Arc<Store>, board: SharedBoard, stop: CancellationToken)
 
 async fn follow_steering(store: &Store, board: &SharedBoard, steered: &Notify) {
     loop {
-        match store.refresh_steering().await {
-            Ok(false) => {}
-            Ok(true) => {
-                board
-                    .lock()
-                    .contexts
-                    .values()
-                    .flatten()
-                    .for_each(|(_, line)| line.tell_of_steering());
-                steered.notify_one();
-            }
-            Err(error) => store.note_health(Some(&error)),
+        if store.refresh_steering().await {
+            board.lock().contexts.values().flatten().for_each(|(_, line)| line.tell_of_steering());
+            steered.notify_one();
         }
         tokio::time::sleep(STEERING_INTERVAL).await;
     }

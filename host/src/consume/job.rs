@@ -82,8 +82,6 @@ impl Runner {
                 events: &self.events,
                 outcomes,
                 tally: Tally::default(),
-                fates: Default::default(),
-                deliveries: &self.assignment.deliveries,
             },
             waiting: turns.collect(),
             group: Vec::new(),

@@ -6,7 +6,6 @@ use berth_core::scheduler::{AssignmentId, Outcome, Report, Ticket};
 use serde::{Deserialize, Serialize};
 
 use super::delivery::Verdict;
-use super::meters::{Deliveries, Fate, Fates};
 use super::progress::Pending;
 use super::session::Event;
 use super::turn::{Reading, Turn};
@@ -19,6 +18,9 @@ pub struct Tally {
     pub duplicate: u64,
     pub skipped: u64,
     pub dead: u64,
+    /// Of `skipped` and of `dead`, those that were poison.
+    #[serde(skip)]
+    pub poison: [u64; 2],
 }
 
 impl Tally {
@@ -33,6 +35,7 @@ impl std::ops::AddAssign for Tally {
         self.duplicate += other.duplicate;
         self.skipped += other.skipped;
         self.dead += other.dead;
+        self.poison = [0, 1].map(|kind| self.poison[kind] + other.poison[kind]);
     }
 }
 
@@ -42,25 +45,27 @@ pub(super) struct Ledger<'a> {
     pub events: &'a mpsc::Sender<Event>,
     pub outcomes: Vec<(Ticket, Outcome<Pending>)>,
     pub tally: Tally,
-    pub fates: Fates,
-    pub deliveries: &'a Deliveries,
 }
 
 impl Ledger<'_> {
     /// Returns whether the record settled.
     pub fn add(&mut self, turn: Turn<'_>, verdict: Verdict) -> bool {
         let is_poison = matches!(turn.reading, Reading::Poison(_));
-        let mut settled = |count: &mut u64, fate: Fate| {
+        match verdict {
+            Verdict::Skipped if is_poison => self.tally.poison[0] += 1,
+            Verdict::Dead if is_poison => self.tally.poison[1] += 1,
+            _ => {}
+        }
+        let settled = |count: &mut u64| {
             *count += 1;
-            self.fates[if is_poison { Fate::Poison } else { fate } as usize] += 1;
             Outcome::Settled
         };
         let ticket = turn.ticket;
         let outcome = match verdict {
-            Verdict::Handled => settled(&mut self.tally.handled, Fate::Acknowledged),
-            Verdict::Duplicate => settled(&mut self.tally.duplicate, Fate::Duplicate),
-            Verdict::Skipped => settled(&mut self.tally.skipped, Fate::Skipped),
-            Verdict::Dead => settled(&mut self.tally.dead, Fate::Dead),
+            Verdict::Handled => settled(&mut self.tally.handled),
+            Verdict::Duplicate => settled(&mut self.tally.duplicate),
+            Verdict::Skipped => settled(&mut self.tally.skipped),
+            Verdict::Dead => settled(&mut self.tally.dead),
             Verdict::RetryAt(due) => Outcome::RetryAt(due, turn.into_pending()),
             Verdict::Hold => Outcome::Held(turn.into_pending()),
             Verdict::Halt => Outcome::Halted(turn.into_pending()),
@@ -77,7 +82,6 @@ impl Ledger<'_> {
     }
 
     pub fn report(&mut self, job_finished: bool) {
-        self.deliveries.add(std::mem::take(&mut self.fates));
         let report = Report {
             assignment: self.assignment,
             outcomes: std::mem::take(&mut self.outcomes),

@@ -2,26 +2,13 @@
 
 use std::time::Instant;
 
+use super::ledger::Tally;
 use crate::plugins::Plan;
 use crate::telemetry::Durations;
 use crate::telemetry::metrics::{Counter, METRICS};
 
-/// How a record settled.
-#[derive(Clone, Copy)]
-pub enum Fate {
-    Acknowledged,
-    Duplicate,
-    Skipped,
-    Dead,
-    /// Whether it was then dead-lettered or skipped.
-    Poison,
-}
-
 const FATES: [&str; 5] = ["acknowledged", "duplicate", "skipped", "dead", "poison"];
 pub const RETRIED: &str = "retried";
-
-/// By [`Fate`].
-pub type Fates = [u64; FATES.len()];
 
 /// The counters of one topic, looked up once.
 pub struct Deliveries([Counter; FATES.len()]);
@@ -32,7 +19,9 @@ impl Deliveries {
         Self(FATES.map(|fate| METRICS.deliveries.of([context, topic, fate])))
     }
 
-    pub fn add(&self, fates: Fates) {
+    pub fn add(&self, &Tally { handled, duplicate, skipped, dead, poison }: &Tally) {
+        let fates =
+            [handled, duplicate, skipped - poison[0], dead - poison[1], poison[0] + poison[1]];
         for (counter, count) in self.0.iter().zip(fates).filter(|(_, count)| *count > 0) {
             counter.inc_by(count);
         }

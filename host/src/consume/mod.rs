@@ -13,6 +13,7 @@ mod rebalance;
 mod session;
 mod status;
 mod steering;
+mod troubles;
 mod turn;
 
 use std::collections::BTreeSet;
@@ -27,6 +28,7 @@ use tracing::{error, warn};
 pub use progress::StuckState;
 use session::{Event, Session};
 pub use status::{PartitionStatus, State, Status, StatusLine, StuckRecord};
+pub use steering::fingerprint;
 
 use crate::config::Identity;
 use crate::kafka::{Producer, TopicSpec};

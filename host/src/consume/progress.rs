@@ -26,10 +26,6 @@ impl Pending {
     pub fn new(received: Arc<Received>) -> Self {
         Self { received, progress: None }
     }
-
-    pub fn is_stuck(&self) -> bool {
-        self.progress.as_ref().is_some_and(|progress| progress.stuck.is_some())
-    }
 }
 
 #[derive(Default)]

@@ -37,8 +37,9 @@ impl Session {
 
     pub fn start_probe(&mut self) {
         let Readiness { has_assignment, anchored, is_probing } = &mut self.readiness;
-        let is_waiting =
-            self.step.is_some() || (self.consumer.confirms_subscriptions() && !*has_assignment);
+        let is_waiting = self.step.is_some()
+            || self.steering.is_none()
+            || (self.consumer.confirms_subscriptions() && !*has_assignment);
         if is_waiting || *is_probing || self.subscribed.is_subset(anchored) {
             return;
         }

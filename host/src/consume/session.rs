@@ -17,7 +17,8 @@ use super::meters::{self, Deliveries};
 use super::progress::Pending;
 use super::readiness::Readiness;
 use super::rebalance::Step;
-use super::status::{Status, Troubles};
+use super::status::Status;
+use super::troubles::Troubles;
 use crate::kafka::{Committed, Consumer, Producer, Role};
 use crate::plugins::Plan;
 use crate::store::Steering;
@@ -139,11 +140,12 @@ impl Session {
                 self.handle(event)?;
             }
             let now = Instant::now();
-            self.follow_steering();
             self.scheduler.handle_timeout(now);
+            self.apply_skips();
             self.start_jobs();
             self.apply_flow(now)?;
             let has_more = self.scheduler.wants_records() && self.fetch()?;
+            self.apply_skips();
             self.apply_flow(now)?;
             self.start_jobs();
             self.follow_positions(now)?;
@@ -177,6 +179,7 @@ impl Session {
                     .handle_policy(plan.context.settings.scheduler_policy(), Instant::now());
                 self.scheduler.handle_release();
                 self.plan = plan;
+                self.follow_steering();
             }
             Event::Subscribe(topics) => self.introduce(topics),
             Event::Introduced(topics) if topics != self.wanted => {}
@@ -197,13 +200,16 @@ impl Session {
             }
             Event::Report { report, tally, plan } => {
                 self.tally += tally;
-                self.troubles.take_back(&report);
+                // A job may outlive its assignment.
+                if let Some(assignment) = self.assignments.get(&report.assignment) {
+                    assignment.deliveries.add(&tally);
+                    self.troubles.note(&report);
+                }
                 self.scheduler.handle_report(report);
                 if !Arc::ptr_eq(&plan, &self.plan) {
                     // It may have held a record for something that has been mended since.
                     self.scheduler.handle_release();
                 }
-                self.apply_skips();
             }
             Event::Anchored(result) => self.finish_assigning(result)?,
             Event::Outdated => self.start_rejoining()?,
@@ -256,7 +262,6 @@ impl Session {
             && !self.is_paused()
             && let Some(job) = self.scheduler.poll_job()
         {
-            self.troubles.lend(&job);
             let runner = Runner {
                 plan: self.plan.clone(),
                 store: store.clone(),
@@ -320,7 +325,7 @@ impl Session {
 
     fn close(self) {
         self.assignments.values().for_each(|assignment| assignment.fence.cancel());
-        let (context, Tally { handled, duplicate, skipped, dead }) =
+        let (context, Tally { handled, duplicate, skipped, dead, .. }) =
             (&self.plan.context.name, self.tally);
         if !self.consumer.close(Instant::now() + LAST_REQUEST_TIMEOUT) {
             warn!(context, "could not leave the group; its session will time out");

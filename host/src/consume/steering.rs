@@ -1,11 +1,12 @@
 //! Obeying `berth pause`, `resume` and `skip`. None of them is seen by the group.
 
 use berth_core::dead_letter::{Death, LastAttempt};
+use berth_core::failure::Code;
 use berth_core::record::Received;
 use berth_core::scheduler::AssignmentId;
 use tracing::info;
 
-use super::progress::{Pending, Stuck, StuckState};
+use super::progress::{Pending, StuckState};
 use super::session::Session;
 use crate::plugins::Plan;
 use crate::store::Skip;
@@ -32,15 +33,18 @@ impl Session {
         if latest.paused_at.is_some() && !was_paused {
             info!(context, "paused, until `berth resume`");
         }
-        self.apply_skips();
     }
 
-    /// A skip takes only a record that is stuck, so this runs whenever one may have become so.
+    /// Before jobs start, so that no handler gets a record that a skip names.
     pub fn apply_skips(&mut self) {
-        let Some(steering) = self.steering.clone() else { return };
-        for skip in &steering.skips {
-            let Some(id) = self.id_of(&skip.at.topic, skip.at.partition) else { continue };
-            self.scheduler.handle_haste(id, skip.offset, |pending| mark(pending, skip, &self.plan));
+        for skip in self.steering.iter().flat_map(|steering| &steering.skips) {
+            if let Some(id) = self.id_of(&skip.at.topic, skip.at.partition)
+                && let Some(sequence) = self
+                    .scheduler
+                    .handle_haste(id, skip.offset, |pending| mark(pending, skip, &self.plan))
+            {
+                self.troubles.note_skip(id, sequence, skip);
+            }
         }
     }
 
@@ -58,24 +62,28 @@ impl Session {
     }
 }
 
-/// Returns whether the record has yet to be buried. It keeps the code that it was stuck on.
+/// Returns whether the mark is new.
 fn mark(Pending { received, progress }: &mut Pending, skip: &Skip, plan: &Plan) -> bool {
-    let Some(progress) = progress else { return false };
-    let is_named = |stuck: &&Stuck| {
-        stuck.state != StuckState::Burying && fingerprint(received) == skip.fingerprint
-    };
-    let Some(Stuck { code, handler, attempt, .. }) = progress.stuck.as_ref().filter(is_named)
-    else {
+    if progress.as_ref().is_some_and(|it| it.skip.is_some())
+        || fingerprint(received) != skip.fingerprint
+    {
         return false;
-    };
-    let running = plan.handlers().find(|running| Some(&running.name) == handler.as_ref());
-    let last = running.zip(*attempt).map(|(running, attempt)| LastAttempt {
-        code: code.clone(),
-        attempt,
-        handler: running.name.clone(),
-        plugin_digest: running.digest.clone(),
+    }
+    let (progress, code) = (progress.get_or_insert_default(), Code::from_guest(skip.code.clone()));
+    if progress.stuck.as_ref().is_some_and(|stuck| stuck.state == StuckState::Burying) {
+        return false;
+    }
+    let last = progress.stuck.as_ref().and_then(|stuck| {
+        let running =
+            plan.handlers().find(|running| Some(&running.name) == stuck.handler.as_ref())?;
+        Some(LastAttempt {
+            code: code.clone(),
+            attempt: stuck.attempt?,
+            handler: running.name.clone(),
+            plugin_digest: running.digest.clone(),
+        })
     });
-    progress.skip = Some(Death::Skipped(code.clone(), last));
+    progress.skip = Some(Death::Skipped(code, last));
     true
 }
 

@@ -130,6 +130,7 @@ impl Facts<'_> {
                     ..record.clone()
                 },
                 host: sighting.report.name.clone(),
+                window_is_full: status.paused,
                 skip_is_pending: self.steering.skips.iter().any(|skip| {
                     (&skip.at, skip.offset, &skip.fingerprint)
                         == (&at, record.offset, &record.fingerprint)

@@ -9,6 +9,7 @@ use crate::store::OutboxStats;
 
 #[derive(Serialize)]
 pub struct Overview {
+    pub taken_at_ms: i64,
     /// Causes come before what follows from them.
     pub problems: Vec<Problem>,
     pub contexts: Vec<Context>,
@@ -95,6 +96,8 @@ pub struct Stuck {
     #[serde(flatten)]
     pub record: StuckRecord,
     pub host: String,
+    /// So no more of its partition is read.
+    pub window_is_full: bool,
     /// `berth skip` has named it.
     pub skip_is_pending: bool,
 }
@@ -162,6 +165,8 @@ pub struct Outbox {
     pub table: String,
     /// It is another system's table, which berth drains.
     pub is_foreign: bool,
+    /// It may have more rows than were counted.
+    pub is_capped: bool,
     pub rows: Option<OutboxStats>,
     /// Why they could not be counted.
     pub fault: Option<String>,

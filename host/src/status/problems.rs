@@ -152,19 +152,26 @@ pub fn of_context(context: &Context, facts: &Facts<'_>, backlog: &Backlog) -> Ve
             .or_default()
             .push(stuck);
     }
-    problems.extend(alike.values().rev().map(|records| of_stuck(name, records)));
+    problems.extend(alike.values().rev().map(|records| {
+        of_stuck(name, records, context.stuck_count.saturating_sub(context.stuck.len()))
+    }));
 
     if let Some(dead) = context.dead.filter(|dead| *dead > 0) {
         let mut codes = Vec::from_iter(&context.dead_codes);
         codes.sort_by_key(|(_, count)| Reverse(**count));
         let codes =
             some_of(codes.iter().map(|(code, count)| format!("{} {code}", grouped(**count))));
-        let summary = [plural(grouped(dead), "dead letter"), codes].join(": ");
-        let mut problem = Problem::new(
-            Kind::Content,
-            summary.trim_end_matches([':', ' ']).to_owned(),
-        )
-        .run("dead list", &[name], "shows them");
+        let mut summary = [plural(grouped(dead), "dead letter"), codes].join(": ");
+        let unread = dead.saturating_sub(context.dead_codes.values().sum());
+        if unread > 0 {
+            summary = format!(
+                "{} ({} not read, or with other codes)",
+                summary.trim_end_matches([':', ' ']),
+                grouped(unread)
+            );
+        }
+        let mut problem =
+            Problem::new(Kind::Content, summary).run("dead list", &[name], "shows them");
         if let Some(source) = &backlog.dead_example {
             problem = problem.run(
                 "dead show --run",
@@ -279,20 +286,26 @@ fn of_plugins(facts: &Facts<'_>) -> Vec<Problem> {
 }
 
 /// For records with one state, code and handler, the longest stuck first.
-fn of_stuck(context: &str, records: &[&Stuck]) -> Problem {
+fn of_stuck(context: &str, records: &[&Stuck], unlisted: usize) -> Problem {
     let (first, place) = (&records[0].record, records[0].place());
     let handler = first.handler.as_deref();
     let summary = format!(
-        "{place} has been {} for {} with {}{}{}{}",
+        "{place} is {} with {}{}{}, stuck for {}{}{}",
         first.state.name(),
-        age(first.seconds),
         first.code,
         handler.map_or(String::new(), |handler| format!(" in {handler}")),
         first.attempt.map_or(String::new(), |attempt| format!(", attempt {attempt}")),
-        if records.len() > 1 {
-            format!("; {} more like it", records.len() - 1)
+        age(first.seconds),
+        match (records.len() - 1, unlisted) {
+            (0, 0) => String::new(),
+            (more, 0) => format!("; {more} more like it"),
+            (more, _) =>
+                format!("; {more} more like it, and the context has {unlisted} that are not listed"),
+        },
+        if records[0].window_is_full {
+            "; its partition's window is full, so no more is read there"
         } else {
-            String::new()
+            ""
         },
     );
     let problem = match first.state {

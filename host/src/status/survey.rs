@@ -70,6 +70,7 @@ impl Surveyor {
         };
 
         let mut overview = Overview {
+            taken_at_ms: jiff::Timestamp::now().as_millisecond(),
             problems: Vec::new(),
             contexts: Vec::new(),
             hosts: hosts(answers.iter().flat_map(|answer| &answer.sightings).chain(&own)),
@@ -118,6 +119,7 @@ async fn ask(store: &Arc<Store>, settings: &Settings) -> Answer {
         database: store.url.label(),
         table: table.to_owned(),
         is_foreign,
+        is_capped: !is_foreign && rows.as_ref().is_ok_and(OutboxStats::is_capped),
         fault: rows.as_ref().err().map(ToString::to_string),
         rows: rows.ok(),
     };
@@ -126,7 +128,7 @@ async fn ask(store: &Arc<Store>, settings: &Settings) -> Answer {
         outbox(table.table.as_str(), true, rows)
     }));
     let (state, own, mut outboxes) =
-        tokio::join!(in_time(state), in_time(store.outbox_stats()), foreign);
+        tokio::join!(in_time(state), in_time(store.outbox_glance()), foreign);
     outboxes.insert(0, outbox("berth_outbox", false, own));
     let fault = state.as_ref().err().map(ToString::to_string);
     let (sightings, subscriptions, steering) = state.unwrap_or_default();

@@ -77,6 +77,8 @@ pub struct Store {
     /// By context.
     subscriptions: Recent<Arc<BTreeMap<String, Subscriptions>>>,
     steering: Mutex<Option<steering::ByContext>>,
+    /// Apart from `fault`, which other work that succeeds clears.
+    steering_fault: Mutex<Option<String>>,
 }
 
 impl Store {
@@ -106,12 +108,13 @@ impl Store {
             catalogue: Recent::new(CATALOGUE_AGE),
             subscriptions: Recent::new(SUBSCRIPTIONS_AGE),
             steering: Mutex::default(),
+            steering_fault: Mutex::default(),
         })
     }
 
     /// Why the database cannot be used, as of the latest try.
     pub fn fault(&self) -> Option<String> {
-        self.fault.lock().clone()
+        self.fault.lock().clone().or_else(|| self.steering_fault.lock().clone())
     }
 
     /// One transaction of berth's own statements. Returns the rows of those that are queries.

@@ -22,6 +22,16 @@ pub struct OutboxStats {
     pub stuck: Vec<StuckRow>,
 }
 
+impl OutboxStats {
+    pub const GLANCE_ROWS: i64 = 100_000;
+
+    /// After a glance: whether there may be more rows than it counted.
+    pub fn is_capped(&self) -> bool {
+        let parts = [self.pending - self.held, self.held + self.failed + self.dead, self.scheduled];
+        parts.into_iter().any(|rows| rows >= Self::GLANCE_ROWS)
+    }
+}
+
 #[derive(Serialize)]
 pub struct StuckRow {
     pub id: String,
@@ -38,6 +48,27 @@ pub enum Selection {
 
 impl Store {
     pub async fn outbox_stats(&self) -> Result<OutboxStats, SqlError> {
+        self.stats_of("berth_outbox").await
+    }
+
+    /// For what asks often: it reads only the first [`OutboxStats::GLANCE_ROWS`] of each index.
+    pub async fn outbox_glance(&self) -> Result<OutboxStats, SqlError> {
+        let first = |(filter, order): (&str, &str)| {
+            format!(
+                "select * from (select sequence, id, type, status, error_code, lane, due_at, occurred_at \
+                 from berth_outbox where {filter} order by {order} limit {}) as part",
+                OutboxStats::GLANCE_ROWS
+            )
+        };
+        let parts = [
+            ("lane is null and due_at is null", "sequence"),
+            ("lane is not null", "lane, sequence"),
+            ("lane is null and due_at is not null", self.dialect.due().0),
+        ];
+        self.stats_of(&format!("({}) as glanced", parts.map(first).join(" union all "))).await
+    }
+
+    async fn stats_of(&self, rows: &str) -> Result<OutboxStats, SqlError> {
         let oldest = "min(occurred_at) filter (where due_at is null and occurred_at > '1970-01-01' and occurred_at < '9999-01-01')";
         let age = self.dialect.pick(
             format!("extract(epoch from now() - {oldest})::bigint"),
@@ -45,10 +76,10 @@ impl Store {
         );
         let counts = format!(
             "select count(*) filter (where status = 'pending' and due_at is null), count(*) filter (where status = 'pending' and lane is not null), \
-             count(due_at), count(*) filter (where status = 'failed'), count(*) filter (where status = 'dead'), {age} from berth_outbox"
+             count(due_at), count(*) filter (where status = 'failed'), count(*) filter (where status = 'dead'), {age} from {rows}"
         );
         let stuck = format!(
-            "select substr(id, 1, 200), substr(type, 1, 249), status, error_code from berth_outbox \
+            "select substr(id, 1, 200), substr(type, 1, 249), status, error_code from {rows} \
              where lane is not null and status <> 'pending' order by sequence limit {MAX_LISTED}"
         );
         self.read_stats(counts, stuck).await

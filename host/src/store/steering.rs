@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_core::record::TopicPartition;
+use tracing::warn;
 
 use super::statement::Statement;
 use super::{Access, ContextStore, SqlError, Store, Value};
 
 /// For a skip whose record never comes again, as when its topic is deleted.
 const SKIP_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+const READ_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Steering {
@@ -28,6 +30,8 @@ pub struct Skip {
     pub offset: i64,
     /// Tells the record from one that has its offset after a topic is made anew.
     pub fingerprint: String,
+    /// For its dead letter.
+    pub code: String,
 }
 
 pub(super) type ByContext = BTreeMap<String, Arc<Steering>>;
@@ -39,21 +43,25 @@ impl Store {
             self.dialect.epoch("paused_at")
         );
         let skips = format!(
-            "select context, topic, topic_partition, topic_offset, fingerprint from berth_skips \
+            "select context, topic, topic_partition, topic_offset, fingerprint, code from berth_skips \
              where expires_at > {} order by context, topic, topic_partition, topic_offset",
             self.dialect.now()
         );
         let queries = vec![Statement::query(pauses, []), Statement::query(skips, [])];
-        let [pauses, skips] = self.transact(Access::Read, queries).await?;
+        self.ensure_schema().await?;
+        // It takes no turn: on SQLite, writers that wait for a stuck handler could have them all.
+        let mut connection = self.connect().await?;
+        let [pauses, skips] = self.transact_on(&mut connection, Access::Read, queries).await?;
         let mut all = BTreeMap::<String, Steering>::new();
         for [context, paused_at, resumes] in pauses.texts() {
             let steering = all.entry(context).or_default();
             steering.paused_at = paused_at.parse().ok();
             steering.resumes = resumes.parse().unwrap_or(0);
         }
-        for [context, topic, partition, offset, fingerprint] in skips.texts() {
+        for [context, topic, partition, offset, fingerprint, code] in skips.texts() {
             if let (Ok(partition), Ok(offset)) = (partition.parse(), offset.parse()) {
-                let skip = Skip { at: TopicPartition { topic, partition }, offset, fingerprint };
+                let skip =
+                    Skip { at: TopicPartition { topic, partition }, offset, fingerprint, code };
                 all.entry(context).or_default().skips.push(skip);
             }
         }
@@ -61,10 +69,21 @@ impl Store {
     }
 
     /// For [`ContextStore::steering`]. Returns whether anything changed.
-    pub async fn refresh_steering(&self) -> Result<bool, SqlError> {
-        let read = Some(self.read_steering().await?);
-        let mut known = self.steering.lock();
-        Ok(std::mem::replace(&mut *known, read) != *known)
+    pub async fn refresh_steering(&self) -> bool {
+        let read = tokio::time::timeout(READ_TIMEOUT, self.read_steering()).await;
+        let read = read.unwrap_or_else(|_| Err(SqlError::disconnected("no answer in time")));
+        let fault = read.as_ref().err().map(SqlError::to_string);
+        let earlier = std::mem::replace(&mut *self.steering_fault.lock(), fault.clone());
+        if let (None, Some(error)) = (earlier, fault) {
+            warn!(
+                database = self.url.label(),
+                error, "cannot read pauses and skips; those last read stand"
+            );
+        }
+        read.is_ok_and(|read| {
+            let mut known = self.steering.lock();
+            known.replace(read) != *known
+        })
     }
 
     pub async fn withdraw_skip(&self, context: &str, skip: &Skip) -> Result<(), SqlError> {
@@ -102,19 +121,24 @@ impl ContextStore {
         let dialect = self.store.dialect;
         let prune = format!("delete from berth_skips where expires_at <= {}", dialect.now());
         let insert = format!(
-            "insert into berth_skips (context, topic, topic_partition, topic_offset, fingerprint, expires_at) \
-             values ($1, $2, $3, $4, $5, {}) on conflict (context, topic, topic_partition, topic_offset) \
-             do update set fingerprint = excluded.fingerprint, expires_at = excluded.expires_at",
-            dialect.after("$6")
+            "insert into berth_skips (context, topic, topic_partition, topic_offset, fingerprint, code, expires_at) \
+             values ($1, $2, $3, $4, $5, $6, {}) on conflict (context, topic, topic_partition, topic_offset) \
+             do update set fingerprint = excluded.fingerprint, code = excluded.code, expires_at = excluded.expires_at",
+            dialect.after("$7")
         );
         let mut params = skip.columns(&self.name);
-        params.push(SKIP_LIFETIME.into());
+        params.extend([skip.code.as_str().into(), SKIP_LIFETIME.into()]);
         let statements = vec![Statement::new(prune, []), Statement::new(insert, params)];
         self.store.transact::<0>(Access::Write, statements).await.map(drop)
     }
 }
 
 impl Skip {
+    /// No other record has it.
+    pub fn name(&self) -> String {
+        format!("{self} {}", self.fingerprint)
+    }
+
     fn columns(&self, context: &str) -> Vec<Value> {
         vec![
             context.into(),

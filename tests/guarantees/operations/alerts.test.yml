@@ -33,6 +33,7 @@ tests:
       - { series: 'berth_rebalances_total{context="a",change="assigned"}', values: 0+1x70 }
       - { series: 'berth_commits_total{context="a",result="failed"}', values: 0+9x70 }
       - { series: 'berth_outbox_rows{database="d",state="dead"}', values: 1x70 }
+      - { series: berth_outbox_counted, values: 0x70 }
       # A host loses a position as it starts, before its first scrape.
       - { series: 'berth_positions_lost_total{group="a"}', values: _x40 1x30 }
     promql_expr_test:
@@ -53,3 +54,4 @@ tests:
           - { labels: '{alertname="BerthCommitsFailing"}', value: 1 }
           - { labels: '{alertname="BerthOutboxStuck"}', value: 1 }
           - { labels: '{alertname="BerthLeftPaused"}', value: 1 }
+          - { labels: '{alertname="BerthOutboxUncounted"}', value: 1 }

@@ -70,7 +70,7 @@ fn a_poison_record_under_halt_is_named_skipped_and_kept() {
     kafka::send([raw(&topic, b"<order card='4111'/>")]);
     site.publish([plain("after")]);
 
-    let problem = await_problem(&site, "content", &format!("{topic}/0/1 has been halted"));
+    let problem = await_problem(&site, "content", &format!("{topic}/0/1 is halted"));
     assert_eq!(
         await_context(&site, |context| context["lag"] == 2)["stuck"][0]["code"],
         "POISON_MESSAGE"

@@ -232,7 +232,7 @@ fn replay_topics_count_towards_the_lag_and_other_systems_outboxes_show() {
         "routes = [{ types = 't', format = 'raw' }]\noutboxes = [{ table = 'theirs', shape = 'debezium' }]",
     );
     site.database.execute(
-        "create table theirs (id text primary key, aggregatetype text, aggregateid text, type text, payload jsonb)",
+        "create table theirs (id uuid primary key, aggregatetype text, aggregateid text, type text, payload jsonb)",
     );
     let mut host = site.run();
     site.publish([acting("1", "reject")]);
@@ -242,10 +242,28 @@ fn replay_topics_count_towards_the_lag_and_other_systems_outboxes_show() {
     site.await_committed("a", "t");
     host.stop();
     site.berth(&format!("dead replay {}", site.context("a"))).ok();
-    site.database.execute("insert into theirs values ('1', 'a', 'b', 'c', '{}')");
+    site.database.execute("insert into theirs values (gen_random_uuid(), 'a', 'b', 'c', '{}')");
 
     let overview = overview(&site);
     assert_eq!([&overview["contexts"][0]["lag"], &overview["contexts"][0]["dead"]], [1, 0]);
     let theirs = &overview["outboxes"][1];
     assert_eq!(json!([theirs["table"], theirs["rows"]["pending"]]), json!(["theirs", 1]));
+}
+
+#[test]
+fn a_full_window_and_an_outbox_that_is_too_long_to_count_are_said_to_be() {
+    let site = one_handler(PATIENT);
+    let mut host = site.run();
+    site.publish([acting("0", "retry")]);
+    let (topic, large) = (site.topic("t"), vec![b' '; 900_000]);
+    kafka::send((0..20).map(|_| raw(&topic, &large)));
+    await_problem(&site, "content", "window is full");
+    host.stop();
+
+    site.database.execute(
+        "insert into berth_outbox (type, occurred_at) select 't', now() - interval '1 hour' from generate_series(0, 100000)",
+    );
+    let outbox = overview(&site)["outboxes"][0].take();
+    assert_eq!(json!([outbox["is_capped"], outbox["rows"]["pending"]]), json!([true, 100_000]));
+    assert!(outbox["rows"]["oldest_seconds"].as_i64() >= Some(3600));
 }

@@ -115,7 +115,7 @@ fn a_skip_of_a_record_that_is_not_stuck_is_refused_with_the_reason() {
             (format!("{topic}/0/2"), format!("{topic}/0/1 is")),
             (format!("{topic}/0/3"), "next offset is 3".to_owned()),
             (format!("{topic}/7/1"), "no such partition".to_owned()),
-            ("other/0/1".to_owned(), format!("reads only {topic}")),
+            ("other/0/1".to_owned(), format!("these topics: {topic}")),
             (format!("{topic}/0/-1"), "expected TOPIC/PARTITION/OFFSET".to_owned()),
         ] {
             let mut command = site.command(&format!("skip {context} {place}"));
@@ -125,7 +125,7 @@ fn a_skip_of_a_record_that_is_not_stuck_is_refused_with_the_reason() {
         }
     });
     host.stop();
-    skip(&site, 1).fails_with("no host runs");
+    skip(&site, 2).fails_with(&format!("not committed is {topic}/0/1"));
     assert_eq!(site.database.count("berth_skips"), 0);
 }
 
@@ -144,6 +144,7 @@ fn a_skip_under_a_pause_waits_for_the_resume_also_through_a_restart(engine: Engi
     steer(&site, "resume");
     host.await_handled("1");
     assert_eq!(deaths(&site, 1), ["0 PROBE_RETRY"]);
+    assert!(host.calls_for("0").is_empty());
 }
 
 #[test]
@@ -169,4 +170,61 @@ fn a_skip_does_not_take_the_record_that_has_its_offset_in_a_new_topic() {
         (site.database.count("berth_skips"), kafka::ends(&site.dead_topic("a", "t"))),
         (1, vec![0])
     );
+}
+
+#[test]
+fn the_next_record_of_a_context_that_is_down_can_be_skipped_before_any_call() {
+    let site = one_handler("");
+    site.run().stop();
+    site.publish([plain("0"), plain("1")]);
+    assert!(skip(&site, 0).ok().contains("when a host runs"));
+    let host = site.run();
+    host.await_handled("1");
+    assert_eq!((deaths(&site, 1), host.calls().len()), (vec!["0 SKIPPED".to_owned()], 1));
+}
+
+#[test]
+fn a_skip_leaves_the_halt_of_another_record_in_place() {
+    let site = one_handler("defaults = { ordering = 'key', on_exhausted = 'halt' }");
+    let host = site.run();
+    site.publish([
+        event("0", json!({"act": "wait", "retry_after_ms": 600_000})),
+        acting("1", "retry"),
+    ]);
+    host.await_stuck(&site.context("a"), "halted");
+    site.publish([plain("2")]);
+    await_context(&site, |it| it["stuck_count"] == 2);
+    assert!(skip(&site, 0).ok().starts_with("dead-lettered"));
+    await_context(&site, |it| it["lag"] == 2);
+    assert_eq!([host.calls_for("1").len(), host.calls_for("2").len()], [3, 0]);
+
+    assert!(skip(&site, 1).ok().starts_with("dead-lettered"));
+    host.await_handled("2");
+}
+
+#[test]
+fn a_pause_fails_while_a_silent_replica_may_be_at_work() {
+    let site = one_handler("");
+    let mut host = site.run();
+    await_context(&site, |it| it["state"] == "ready");
+    host.kill();
+    site.database.execute("update berth_hosts set reported_at = now() - interval '15 seconds'");
+    site.berth(&format!("pause {}", site.context("a")))
+        .fails_with(&format!(":{}, which may", host.pid()));
+    assert_eq!(site.database.count("berth_steering where paused_at is not null"), 1);
+}
+
+#[test]
+fn a_host_that_cannot_read_its_orders_is_not_ready() {
+    let site = one_handler("");
+    site.create_tables();
+    site.database.execute("alter table berth_skips rename to away");
+    let host = site.start();
+    host.await_line("partitions assigned");
+    host.await_line("cannot read pauses and skips");
+    assert!(!host.is_ready() && host.get("/readyz").1.contains("berth_skips"));
+    assert_eq!(host.status(&site.context("a"))["state"], "starting");
+    site.database.execute("alter table away rename to berth_skips");
+    host.await_ready();
+    assert!(host.lines_with("answers again").is_empty());
 }

@@ -60,13 +60,18 @@ impl Default for WindowPolicy {
 pub struct AssignmentId(u64);
 
 /// Names a record that is out with a job.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 pub struct Ticket {
     sequence: u64,
     lane: u64,
 }
 
 impl Ticket {
+    /// The record's number within its assignment.
+    pub fn sequence(&self) -> u64 {
+        self.sequence
+    }
+
     /// Records of one lane must run in order: after one that does not settle, the rest go back untouched.
     pub fn same_lane(&self, other: &Self) -> bool {
         self.lane == other.lane
@@ -187,10 +192,8 @@ impl<T> Scheduler<T> {
         }
         partition.resize_jobs(&report.outcomes, &self.policy);
         for (ticket, outcome) in report.outcomes {
-            match outcome {
-                Outcome::RetryAt(due, _) => self.timers.push(Reverse((due, id, ticket.sequence))),
-                Outcome::Halted(_) => partition.halted = true,
-                _ => {}
+            if let Outcome::RetryAt(due, _) = outcome {
+                self.timers.push(Reverse((due, id, ticket.sequence)));
             }
             partition.window.take_back(ticket, outcome);
         }
@@ -199,28 +202,25 @@ impl<T> Scheduler<T> {
     /// Lets held and halted records run again, because handlers or settings changed.
     pub fn handle_release(&mut self) {
         for partition in self.partitions.values_mut() {
-            partition.halted = false;
             partition.window.release_held();
         }
     }
 
-    /// Ends the delay, hold or halt of the resting record at this offset, if `choose` takes it.
+    /// If `choose` takes the resting record at this offset, its delay, hold or halt ends, and it
+    /// runs even while another record halts the partition. Returns its [`Ticket::sequence`].
     pub fn handle_haste(
         &mut self,
         id: AssignmentId,
         offset: i64,
         choose: impl FnOnce(&mut T) -> bool,
-    ) {
-        let Some(partition) = self.partitions.get_mut(&id) else { return };
-        let Some((sequence, record)) = partition.window.resting_at(offset) else { return };
-        if choose(record) {
+    ) -> Option<u64> {
+        let window = &mut self.partitions.get_mut(&id)?.window;
+        let (sequence, record) = window.resting_at(offset)?;
+        choose(record).then(|| {
             self.timers.retain(|Reverse((_, owner, delayed))| (*owner, *delayed) != (id, sequence));
-            if std::mem::take(&mut partition.halted) {
-                // Another record may be what halted it, and has to do so again.
-                partition.window.release_held();
-            }
-            partition.window.hasten(sequence);
-        }
+            window.hasten(sequence);
+            sequence
+        })
     }
 
     pub fn handle_timeout(&mut self, now: Instant) {

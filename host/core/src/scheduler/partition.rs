@@ -11,7 +11,6 @@ pub(super) struct Partition<T> {
     pub flow: FlowControl,
     pub running_jobs: usize,
     pub draining: bool,
-    pub halted: bool,
     job_records: usize,
     committed: Option<Watermark>,
     committing: Option<Watermark>,
@@ -24,7 +23,6 @@ impl<T> Partition<T> {
             flow: FlowControl::default(),
             running_jobs: 0,
             draining: false,
-            halted: false,
             job_records: 1,
             committed: None,
             committing: None,
@@ -32,7 +30,7 @@ impl<T> Partition<T> {
     }
 
     pub fn start_job(&mut self, policy: &Policy) -> Option<Vec<(Ticket, T)>> {
-        if self.draining || self.halted {
+        if self.draining {
             return None;
         }
         if self.window.ordering() != policy.ordering {
@@ -44,6 +42,9 @@ impl<T> Partition<T> {
         let commit_each = policy.max_deferred == 1;
         if commit_each && (self.running_jobs > 0 || self.uncommitted().is_some()) {
             return None;
+        }
+        if self.window.is_halted() {
+            return self.window.take_hastened().inspect(|_| self.running_jobs += 1);
         }
         // Each job takes only its share of the keys, so that they run side by side.
         let lanes = self.window.ready_lanes().div_ceil(policy.concurrency);
@@ -68,7 +69,7 @@ impl<T> Partition<T> {
 
     pub fn poll_flow(&mut self, now: Instant) -> Option<Flow> {
         let blocked = self.running_jobs == 0
-            && (self.halted || self.draining || self.window.ready_lanes() == 0);
+            && (self.window.is_halted() || self.draining || self.window.ready_lanes() == 0);
         self.flow.poll(&self.window, blocked, now)
     }
 

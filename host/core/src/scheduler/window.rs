@@ -27,6 +27,7 @@ enum State {
     Out,
     Delayed,
     Held,
+    Halted,
     Settled,
 }
 
@@ -57,6 +58,10 @@ pub(super) struct Window<T> {
     lanes: foldhash::HashMap<u64, Lane>,
     /// Exactly the lanes that have nothing out and a queued first record.
     ready: VecDeque<u64>,
+    /// How many slots are in that state.
+    halted: usize,
+    /// Unsettled records that may run through a halt.
+    hastened: Vec<u64>,
 }
 
 impl<T> Window<T> {
@@ -70,6 +75,8 @@ impl<T> Window<T> {
             unsettled_bytes: 0,
             lanes: foldhash::HashMap::default(),
             ready: VecDeque::new(),
+            halted: 0,
+            hastened: Vec::new(),
         }
     }
 
@@ -123,10 +130,16 @@ impl<T> Window<T> {
             Outcome::Settled => (State::Settled, None),
             Outcome::Untouched(record) => (State::Queued, Some(record)),
             Outcome::RetryAt(_, record) => (State::Delayed, Some(record)),
-            Outcome::Held(record) | Outcome::Halted(record) => (State::Held, Some(record)),
+            Outcome::Held(record) => (State::Held, Some(record)),
+            Outcome::Halted(record) => (State::Halted, Some(record)),
         };
-        if slot.state == State::Settled {
-            self.settle(ticket);
+        match slot.state {
+            State::Settled => self.settle(ticket),
+            State::Halted => {
+                self.halted += 1;
+                self.hastened.retain(|sequence| *sequence != ticket.sequence);
+            }
+            _ => {}
         }
         if let Some(&Lane { first, out: 0, .. }) = self.lanes.get(&ticket.lane)
             && self.slot(first).state == State::Queued
@@ -137,7 +150,8 @@ impl<T> Window<T> {
 
     /// Ends a delay or a hold. The lane goes first, because it holds back the watermark.
     pub fn wake(&mut self, sequence: u64) {
-        self.slot(sequence).state = State::Queued;
+        let earlier = std::mem::replace(&mut self.slot(sequence).state, State::Queued);
+        self.halted -= usize::from(earlier == State::Halted);
         let id = self.lane_of(sequence);
         if matches!(self.lanes[&id], Lane { first, out: 0, .. } if first == sequence) {
             self.ready.push_front(id);
@@ -151,11 +165,27 @@ impl<T> Window<T> {
             self.ready.retain(|lane| *lane != id);
         }
         self.wake(sequence);
+        if !self.hastened.contains(&sequence) {
+            self.hastened.push(sequence);
+        }
+    }
+
+    pub fn is_halted(&self) -> bool {
+        self.halted > 0
+    }
+
+    /// One hastened record whose turn it is in its lane, and none behind it.
+    pub fn take_hastened(&mut self) -> Option<Vec<(Ticket, T)>> {
+        let place = self.hastened.iter().find_map(|sequence| {
+            self.ready.iter().position(|lane| self.lanes[lane].first == *sequence)
+        })?;
+        self.ready.swap(0, place);
+        Some(self.take(1, 1))
     }
 
     pub fn release_held(&mut self) {
         for sequence in (self.first_sequence..self.end_sequence()).rev() {
-            if self.slot(sequence).state == State::Held {
+            if matches!(self.slot(sequence).state, State::Held | State::Halted) {
                 self.wake(sequence);
             }
         }
@@ -201,9 +231,8 @@ impl<T> Window<T> {
 
     /// With its sequence.
     pub fn resting_at(&mut self, offset: i64) -> Option<(u64, &mut T)> {
-        let mut numbered = (self.first_sequence..).zip(&mut self.slots);
-        let (sequence, slot) = numbered.find(|(_, slot)| slot.offset == offset)?;
-        Some((sequence, slot.record.as_mut()?))
+        let index = self.slots.binary_search_by_key(&offset, |slot| slot.offset).ok()?;
+        Some((self.first_sequence + index as u64, self.slots[index].record.as_mut()?))
     }
 
     pub fn out(&self) -> usize {
@@ -213,6 +242,7 @@ impl<T> Window<T> {
     fn settle(&mut self, ticket: Ticket) {
         let &mut Slot { size_bytes, next_in_lane, .. } = self.slot(ticket.sequence);
         self.unsettled_bytes -= size_bytes;
+        self.hastened.retain(|sequence| *sequence != ticket.sequence);
         let lane = self.lane(ticket.lane);
         assert_eq!(lane.first, ticket.sequence, "a lane's records settle in order");
         match next_in_lane {

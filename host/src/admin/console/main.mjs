@@ -18,9 +18,9 @@ function announce(tone, text) {
 
 function draw(overview) {
   const { problems, contexts, hosts, kafka } = overview;
-  const time = Date.now();
+  const time = overview.taken_at_ms;
   const sample = (pick) => new Map(contexts.map((context) => [context.name, pick(context)]));
-  history = history.filter((earlier) => time - earlier.time < HISTORY_MS);
+  history = history.filter((earlier) => earlier.time < time && time - earlier.time < HISTORY_MS);
   history.push({ time, throughput: sample((it) => it.per_second), lag: sample((it) => it.lag) });
 
   if (problems.length > 0) announce("bad", plural(problems.length, "problem"));

@@ -48,7 +48,7 @@ export function figures({ contexts, outboxes }) {
     figure(
       "Outbox",
       rows((it) => it.pending),
-      `pending · ${whole(refused)} failed or dead`,
+      `${outboxes.some((it) => it.is_capped) ? "or more " : ""}pending · ${whole(refused)} failed or dead`,
       refused > 0 ? "bad" : "",
     ),
   ];
@@ -80,7 +80,10 @@ export function stuck(contexts) {
     .map((it) => [
       it.name,
       code(`${it.topic}/${it.partition}/${it.offset}`),
-      badge(["retrying", "waiting"].includes(it.state) ? "wary" : "bad", it.state),
+      [
+        badge(["retrying", "waiting"].includes(it.state) ? "wary" : "bad", it.state),
+        it.window_is_full && html("small", {}, " window full"),
+      ],
       code(it.code),
       it.handler,
       it.attempt,

@@ -66,7 +66,7 @@ impl fmt::Display for Text {
                 let (outbox, rows) =
                     (table.rows.as_ref()?, |rows: i64, tone| count(Some(rows as u64), tone));
                 Some([
-                    Plain.of(table.name()),
+                    Plain.of(table.name() + if table.is_capped { " (at least)" } else { "" }),
                     rows(outbox.pending, Plain),
                     rows(outbox.held, Wary),
                     rows(outbox.scheduled, Plain),

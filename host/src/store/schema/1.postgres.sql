@@ -86,6 +86,7 @@ create table berth_skips (
     topic_partition bigint not null,
     topic_offset bigint not null,
     fingerprint text not null,
+    code text not null,
     expires_at timestamptz not null,
     primary key (context, topic, topic_partition, topic_offset)
 );

@@ -74,6 +74,7 @@ create table berth_skips (
     topic_partition integer not null,
     topic_offset integer not null,
     fingerprint text not null,
+    code text not null,
     expires_at text not null,
     primary key (context, topic, topic_partition, topic_offset)
 );
