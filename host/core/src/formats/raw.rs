@@ -42,15 +42,7 @@ pub fn encode(event: &Envelope<'_>, key: &str, attributes: &Fields) -> Result<Re
     let own = [("x-event-id", Some(&*event.id)), ("traceparent", event.traceparent.as_deref())];
     let own = own.into_iter().filter(|(name, _)| attributes.headers().all(|(it, _)| it != *name));
     let given = attributes.headers().map(|(name, value)| (name, Some(value)));
-    let bytes = attributes
-        .flag(KEY_IS_HEX)?
-        .then(|| {
-            (0..key.len())
-                .step_by(2)
-                .map(|at| u8::from_str_radix(key.get(at..at + 2).unwrap_or("?"), 16))
-                .collect::<Result<Vec<_>, _>>()
-        })
-        .transpose();
+    let bytes = attributes.flag(KEY_IS_HEX)?.then(|| hex::decode(key)).transpose();
     let bytes = bytes.map_err(|_| Unfit::field("key", "hex"))?;
     Ok(record_with(bytes.as_deref().unwrap_or(key.as_bytes()), value, own.chain(given)))
 }
