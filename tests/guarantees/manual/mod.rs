@@ -1,5 +1,6 @@
 //! The README and `docs/`, read as they are, so that they cannot go stale.
 
+mod links;
 mod tutorial;
 
 use std::fs;
