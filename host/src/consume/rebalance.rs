@@ -69,10 +69,6 @@ impl Session {
                 ids.into_iter().for_each(|id| self.forget(id));
             }
         }
-        if self.is_rejoining && self.consumer.has_left()? {
-            self.is_rejoining = false;
-            self.consumer.subscribe(&self.subscribed)?;
-        }
         if self.step.is_none() {
             match self.consumer.rebalance() {
                 Some(Rebalance::Assign(partitions)) => self.start_assigning(partitions),
@@ -116,14 +112,15 @@ impl Session {
     }
 
     /// Only a member that leaves and joins is sure to make the group share everything out again.
-    pub fn start_rejoining(&mut self) -> Result<()> {
-        if self.step.take_if(|step| matches!(step, Step::Anchoring(_))).is_some() {
+    pub fn rejoin(&mut self) -> Result<()> {
+        if matches!(self.step, Some(Step::Anchoring(_))) {
+            self.finish_assigning(Ok(()))?;
             info!(
                 context = self.plan.context.name,
                 "the group's assignment does not fit these topics; joining afresh"
             );
-            self.is_rejoining = true;
-            self.consumer.leave()?;
+            self.readiness.reset();
+            self.consumer.rejoin(&self.subscribed)?;
         }
         Ok(())
     }

@@ -76,7 +76,6 @@ pub(super) struct Session {
     wanted: BTreeSet<String>,
     pub readiness: Readiness,
     pub step: Option<Step>,
-    pub is_rejoining: bool,
     pub is_committing: bool,
     pub tally: Tally,
     pub events: mpsc::Sender<Event>,
@@ -111,7 +110,6 @@ impl Session {
             wanted: BTreeSet::new(),
             readiness: Readiness::default(),
             step: None,
-            is_rejoining: false,
             is_committing: false,
             tally: Tally::default(),
             events: events.clone(),
@@ -184,9 +182,7 @@ impl Session {
             Event::Subscribe(topics) => self.introduce(topics),
             Event::Introduced(topics) if topics != self.wanted => {}
             Event::Introduced(topics) => {
-                if !self.is_rejoining {
-                    self.consumer.subscribe(&topics)?;
-                }
+                self.consumer.subscribe(&topics)?;
                 if !topics.is_subset(&self.subscribed) {
                     self.readiness.reset();
                 }
@@ -212,7 +208,7 @@ impl Session {
                 }
             }
             Event::Anchored(result) => self.finish_assigning(result)?,
-            Event::Outdated => self.start_rejoining()?,
+            Event::Outdated => self.rejoin()?,
             Event::Probed(topics) => self.finish_probe(topics),
             Event::Committed(result) => self.finish_commit(result),
             Event::Status(reply) => drop(reply.send(self.status())),

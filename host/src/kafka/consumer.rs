@@ -1,7 +1,7 @@
 //! A group member. A rebalance is handed to the caller and answered later, so that polling goes
 //! on while offsets are anchored or work drains.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -82,15 +82,11 @@ impl Consumer {
         std::mem::take(&mut self.may_inherit)
     }
 
-    /// Answers the rebalance and leaves the group, which a static member does not do by closing.
-    pub fn leave(&self) -> Result<()> {
+    /// Leaves the group, which a static member does not do by closing, and joins it again. During a
+    /// rebalance the second step would cancel the first, so that must have been answered.
+    pub fn rejoin(&self, topics: &BTreeSet<String>) -> Result<()> {
         self.client.unsubscribe();
-        self.answer_rebalance()
-    }
-
-    /// Until then, a new subscription would cancel the leaving.
-    pub fn has_left(&self) -> Result<bool> {
-        Ok(self.client.subscription()?.count() == 0)
+        self.subscribe(topics)
     }
 
     /// An error is one that this consumer cannot recover from. Others are only logged.

@@ -119,18 +119,16 @@ fn a_static_member_finds_a_partition_that_was_added_while_it_was_away() {
 }
 
 #[test]
-fn a_static_member_with_no_partitions_brings_a_new_topic_to_its_group() {
+fn a_static_member_with_no_partitions_gets_one_that_has_no_owner() {
+    // So that the other member does not find it first.
+    let unaware = "'topic.metadata.refresh.interval.ms' = 600000";
     for protocol in [COOPERATIVE, RANGE] {
-        let site = group_of(1, &[protocol, STATIC]);
-        let (_owner, mut idle) = (member(&site, 0), member(&site, 1));
+        let site = group_of(1, &[protocol, STATIC, unaware]);
+        let (owner, mut idle) = (member(&site, 0), member(&site, 1));
         assert!(idle.partitions(&site.context("a")).is_empty());
         idle.stop();
-        // Only the host that restarts has the new version.
-        let file = format!("next/{}/h.wasm", site.context("a"));
-        site.put(file, berth_tests::site::probe("h v2 t added"));
-        let host = Host::start(site.command("run --plugins next").env("MEMBER", "member-1"));
-        publish(&site, [with(plain("1"), "type", "added")]);
-        host.await_handled("1");
+        kafka::grow_topic(&site.topic("t"), 2);
+        await_shares(&site, &[owner, member(&site, 1)], 1);
     }
 }
 

@@ -161,7 +161,8 @@ pub fn assert_no_secret(said: impl IntoIterator<Item = String>) {
 /// Asserts that the command's error names the cause, and that nothing it said holds a secret.
 #[track_caller]
 pub fn assert_refused(output: Output, cause: &str) {
-    let error = output.fails_with("error: ").stderr.lines().last().unwrap();
+    let mut lines = output.fails_with("error: ").stderr.lines();
+    let error = lines.find(|line| line.starts_with("error: ")).unwrap();
     assert!(error.contains(cause), "expected {cause:?} in: {error}");
     assert_no_secret([output.stdout, output.stderr]);
 }
