@@ -151,3 +151,16 @@ fn a_position_lost_to_retention_and_an_outage_are_counted() {
     until("the lag to be unknown", || value(&host.get("/metrics").1, "lag_records", "").is_none());
     assert!(value(&host.get("/metrics").1, "connection_failures_total", "kafka") > Some(0.0));
 }
+
+#[test]
+fn a_database_that_hangs_is_not_up() {
+    let (address, port, _) = berth_tests::database::server();
+    let (site, proxy) = (one_handler(""), Proxy::to_database((address, port)));
+    site.configure(&format!("database.url = '{}'", site.database.url_through(&proxy.address)));
+    let host = site.run();
+    let stall = proxy.stall();
+    host.await_line("cannot read pauses and skips");
+    assert_eq!(value(&host.get("/metrics").1, "database_up", ""), Some(0.0));
+    drop(stall);
+    await_values(&host, &[("database_up", "", 1)]);
+}

@@ -228,3 +228,21 @@ fn a_host_that_cannot_read_its_orders_is_not_ready() {
     host.await_ready();
     assert!(host.lines_with("answers again").is_empty());
 }
+
+#[test]
+fn a_skip_is_not_confirmed_by_a_like_record_of_another_partition() {
+    let site = one_handler(&format!("{PATIENT}\ntopics.partitions = 2"));
+    let host = site.run();
+    let (topic, value) = (site.topic("t"), envelope("twin", json!({"act": "retry"})));
+    let now_ms = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
+    kafka::send([0, 1].map(|partition| raw(&topic, &value).partition(partition).timestamp(now_ms)));
+    await_context(&site, |it| it["stuck_count"] == 2);
+    assert!(skip(&site, 0).ok().starts_with("dead-lettered"));
+    await_context(&site, |it| it["stuck_count"] == 1);
+
+    // Frozen, it cannot obey, and its last report still names the first skip.
+    host.signal(berth_tests::host::Signal::STOP);
+    site.database.execute("update berth_hosts set reported_at = now()");
+    let said = site.berth(&format!("skip {} {topic}/1/0", site.context("a"))).ok();
+    assert!(said.contains("will be dead-lettered unless"), "{said}");
+}
