@@ -151,9 +151,10 @@ impl Options {
         } else {
             convert(payload, converter, PAYLOAD_SCHEMA)
         };
-        let own = [("id", Some(&*event.id)), ("traceparent", event.traceparent.as_deref())];
+        let (id, event_type) = (as_header(&event.id), as_header(&event.event_type));
+        let own = [("id", Some(&*id)), ("traceparent", event.traceparent.as_deref())];
         let type_header = type_field.filter(|_| self.wrapped != Some(true));
-        let placed_type = type_header.map(|name| (name, Some(&*event.event_type)));
+        let placed_type = type_header.map(|name| (name, Some(&*event_type)));
         let given = attributes.0.iter().map(|(name, value)| (&**name, Some(&**value)));
         Ok(record_with(
             &convert(Some(key), self.key_converter, KEY_SCHEMA).unwrap_or_default(),
@@ -169,6 +170,11 @@ fn convert(text: Option<&str>, converter: Option<Converter>, schema: &str) -> Op
         None | Some(Converter::String) => text.map(str::to_owned),
         Some(_) => Some(with_schema(quote(text), converter, schema)),
     }
+}
+
+/// Text that a reader would take for a converter's quoting is quoted once more.
+fn as_header(text: &str) -> Cow<'_, str> {
+    if unconvert(text, None) == text { text.into() } else { quote(Some(text)).into() }
 }
 
 fn quote(text: Option<&str>) -> String {

@@ -333,6 +333,15 @@ fn a_wow_command_has_wows_order_of_fields_and_is_known_by_its_request() {
 }
 
 #[test]
+fn an_id_that_looks_quoted_is_read_back_from_debeziums_header() {
+    let subject = Subject::new(Format::Debezium(debezium::Options::default()));
+    for id in ["\"\"", "\"e-1\"", r#"{"schema":null,"payload":1}"#] {
+        let written = subject.encode(&Envelope { id: id.into(), ..subject.event(b"{}") }).unwrap();
+        assert_eq!(subject.decode(&written).unwrap()[0].id, id);
+    }
+}
+
+#[test]
 fn debeziums_shapes_are_told_apart_with_no_settings() {
     const PAYLOAD: &str = r#"{"days": 21}"#;
     let subject = Subject::new(Format::Debezium(debezium::Options::default()));
