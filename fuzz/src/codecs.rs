@@ -132,7 +132,7 @@ fn check_writing(decoder: &Decoder, event: &Envelope<'_>, attributes: &Fields) {
 fn check_reading(decoder: &Decoder, record: Record) {
     let (original, source) = (received(1, record), at("t"));
     let case = || format!("{:?}\n{:?}", decoder.format, original.record);
-    let dead = dead_copy(&original, &source, &Death::Poison);
+    let dead = dead_copy(&original, &source, decoder.format.replays_in_place(), &Death::Poison);
     let replayed = received(9, replay_copy(&received(5, dead), "g"));
     let replays = at(if decoder.format.replays_in_place() { "t" } else { "g.t.replay" });
     let (events, again) = (decoder.decode(&original, &source), decoder.decode(&replayed, &replays));

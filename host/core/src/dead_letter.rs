@@ -87,10 +87,16 @@ impl<'a> Origin<'a> {
 }
 
 /// The record with this death's headers in place of an earlier one's, so that they never pile up.
-pub fn dead_copy(received: &Received, from: &TopicPartition, death: &Death) -> Record {
+/// Only where its topic `takes_replays` is a recorded origin the record's own.
+pub fn dead_copy(
+    received: &Received,
+    from: &TopicPartition,
+    takes_replays: bool,
+    death: &Death,
+) -> Record {
     let record = &received.record;
     let source = format!("{from}/{}", received.offset);
-    let origin = Origin::of(received, from, replay_target(record).is_some());
+    let origin = Origin::of(received, from, takes_replays && replay_target(record).is_some());
     let timestamp = origin.timestamp_ms.map(|ms| ms.to_string());
     let last = death.last_attempt();
     let attempt = last.map(|last| last.attempt.to_string());

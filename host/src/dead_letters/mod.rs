@@ -34,7 +34,8 @@ pub fn bury(
     death: &Death,
 ) -> Burial {
     let topic = TopicSpec::dead(&context.group, context.source_of(&from.topic));
-    let record = dead_copy(received, from, death);
+    let replays = context.routes.replay_topic(&context.group, context.source_of(&from.topic));
+    let record = dead_copy(received, from, replays.is_none_or(|it| it == from.topic), death);
     let copy = Outbound { topic: topic.name.clone(), record, timestamp_ms: None };
     let task = tokio::spawn(async move {
         let started = Instant::now();

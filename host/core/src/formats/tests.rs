@@ -496,3 +496,16 @@ fn a_cloud_events_extension_may_be_a_number() {
     let received = subject.edited("{", "{\"tenantid\":42,");
     assert_eq!(subject.decode(&received).unwrap()[0].tenant_id.as_deref(), Some("42"));
 }
+
+#[test]
+fn a_raw_record_with_a_forwarded_replays_headers_keeps_its_identity_through_its_own_death() {
+    use crate::dead_letter::{Death, dead_copy};
+    let subject = Subject::new(Format::Raw);
+    let forwarded = record("k", None, &[("x-origin", "other/0/1"), ("x-replay-for", "g")]);
+    let dead = received(dead_copy(&forwarded, &subject.at, false, &Death::Poison));
+    let dead_topic = TopicPartition { topic: "g.t.dead".into(), partition: 0 };
+    assert_eq!(
+        subject.decoder.decode(&dead, &dead_topic).unwrap()[0].identity(),
+        subject.decode(&forwarded).unwrap()[0].identity()
+    );
+}
