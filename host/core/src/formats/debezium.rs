@@ -117,13 +117,16 @@ impl Options {
         }
 
         // A payload that is not expanded is JSON inside a string.
-        if may_be_quoted
-            && value.starts_with('"')
-            && let Some(text) = json::text(Some(json::parse(value)?))
-            && json::parse::<&RawValue>(&text).is_ok()
-        {
-            json::check_depth(text.as_bytes())?;
-            return Ok((Some(text), members));
+        if value.starts_with('"') {
+            match json::parse::<Cow<'a, str>>(value) {
+                Ok(text) if may_be_quoted && json::parse::<&RawValue>(&text).is_ok() => {
+                    json::check_depth(text.as_bytes())?;
+                    return Ok((Some(text), members));
+                }
+                Ok(_) => {}
+                // Half of a surrogate pair is JSON, though it is not text.
+                Err(_) => json::parse::<&RawValue>(value).map(drop)?,
+            }
         }
         Ok((Some(value.into()), members))
     }
@@ -231,11 +234,12 @@ fn unconvert(json: &str, converter: Option<Converter>) -> Cow<'_, str> {
     inner.map_or(json.into(), json::plain)
 }
 
-/// Also checks that it is JSON.
+/// Also checks that it is JSON, except for a string, which is checked as it is unquoted.
 fn members_if_object(json: &str) -> Result<Members<'_>, Poison> {
-    match json.starts_with('{') {
-        true => json::members(json),
-        false => json::parse::<&RawValue>(json).map(|_| Members::new()),
+    match json.as_bytes().first() {
+        Some(b'{') => json::members(json),
+        Some(b'"') => Ok(Members::new()),
+        _ => json::parse::<&RawValue>(json).map(|_| Members::new()),
     }
 }
 
@@ -245,9 +249,6 @@ fn member<'a>(members: &Members<'a>, name: &str) -> Option<&'a RawValue> {
 
 fn beside_schema<'a>(members: &Members<'a>) -> Option<&'a RawValue> {
     let schema = member(members, "schema").filter(|_| members.len() == 2)?.get();
-    let is_connects = |schema: Members<'_>| {
-        member(&schema, "type").is_some() && member(&schema, "optional").is_some()
-    };
-    member(members, PAYLOAD)
-        .filter(|_| schema == "null" || json::members(schema).is_ok_and(is_connects))
+    let is_connects = schema.contains("\"type\"") && schema.contains("\"optional\"");
+    member(members, PAYLOAD).filter(|_| is_connects || schema == "null")
 }
