@@ -73,7 +73,7 @@ fn a_client_certificate_logs_in_and_a_bad_one_is_named() {
 
     for (url, cause) in [
         (bare.clone(), "requires a valid client certificate"),
-        (url("stranger.crt", "stranger.key"), "unknown ca"),
+        (url("stranger.crt", "stranger.key"), "the server may have refused `sslcert`"),
         (url("client.crt", "stranger.key"), "`sslkey` does not belong to `sslcert`"),
         (url("client.crt", "locked.key"), "with no passphrase"),
     ] {

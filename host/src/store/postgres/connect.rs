@@ -35,8 +35,18 @@ impl Client {
         let password = url.password.as_bytes();
         let (mut scram, mut announced_process): (Option<ScramSha256>, _) = (None, None);
         loop {
-            stream.write_all(&request.split()).await?;
-            match (next_message(&mut stream, &mut incoming).await?, &mut scram) {
+            let exchange = async {
+                stream.write_all(&request.split()).await?;
+                next_message(&mut stream, &mut incoming).await
+            };
+            let answer = exchange.await.map_err(|mut error: SqlError| {
+                // Under TLS 1.3 that comes after the handshake, and a reset may overtake its alert.
+                if url.certificate.is_some() {
+                    error.message += "; the server may have refused `sslcert`";
+                }
+                error
+            });
+            match (answer?, &mut scram) {
                 (Message::AuthenticationCleartextPassword, _) => {
                     frontend::password_message(password, &mut request)?
                 }
