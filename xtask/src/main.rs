@@ -97,6 +97,7 @@ fn perform(task: Task) -> Result<()> {
             bench.env("BERTH_TEST_SPRING", java::build(java::SPRING)?);
             bench.env("BERTH_TEST_PARALLEL", java::build("tests/peers/parallel")?);
             bench.env("BERTH_TEST_DEBEZIUM", java::build(java::DEBEZIUM)?);
+            bench.env("BERTH_TEST_OTLP", otlp::build()?);
             on_services(bench.args(options), &binaries)
         }
         Task::Lint => lint::everything(),
