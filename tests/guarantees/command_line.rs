@@ -103,7 +103,9 @@ fn colour_is_for_a_terminal_that_has_not_declined_it() {
         let has_colour = |line: &str, terminal: &str, no_color: &str| {
             let mut command = shell(line);
             command.current_dir(site.path("")).env("TERM", terminal).env("NO_COLOR", no_color);
-            let (code, result, errors) = outcome(command.env_remove("CLICOLOR_FORCE"));
+            // Each of these vouches for the terminal, whatever it calls itself.
+            command.env_remove("CLICOLOR_FORCE").env_remove("CLICOLOR").env_remove("CI");
+            let (code, result, errors) = outcome(&mut command);
             assert_eq!(code, 0, "{line}: {result}{errors}");
             let said = result + &errors;
             said.split("\x1b[").skip(1).any(|it| {
