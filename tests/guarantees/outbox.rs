@@ -18,6 +18,7 @@ on_both_databases![
     a_dead_row_holds_back_only_its_key,
     a_scheduled_row_joins_its_key_when_it_is_due,
     a_broker_outage_makes_no_row_dead,
+    other_keys_pass_one_that_changes_topic_with_every_row,
     two_hosts_lose_nothing_when_the_owner_is_killed_or_frozen,
 ];
 
@@ -348,4 +349,20 @@ fn a_hot_key_keeps_its_order_when_a_first_batch_is_refused() {
     let _host = Host::start(&mut site.command(&format!("run --brokers {}", proxy.address)));
     await_drained(&site);
     assert_first_copies_in_key_order(&site, 300);
+}
+
+fn other_keys_pass_one_that_changes_topic_with_every_row(engine: Engine) {
+    const BUSY_ROWS: usize = 2_600;
+    // However quick the machine, a round trip takes this long.
+    let site = relaying(engine, "kafka.producer.'linger.ms' = 2");
+    let alternate = "case when i % 2 = 0 then 't' else 'u' end";
+    site.database.execute(&numbered_rows(0..BUSY_ROWS, 1).replace("'t'", alternate));
+    site.database.execute(&row("quiet", "t", "other", "0"));
+    let _host = site.run();
+    await_drained(&site);
+    assert_first_copies_in_key_order(&site, BUSY_ROWS / 2 + 1);
+    assert_eq!(kafka::read(&site.topic("u")).len(), BUSY_ROWS / 2);
+    // Without passing, it would not be read before 600 rows had left, 300 of them to this topic.
+    let place = published(&site, BUSY_ROWS / 2 + 1).iter().position(|id| id == "quiet").unwrap();
+    assert!(place < 200, "{place}");
 }

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use tracing::debug;
 
+use super::lanes::Lane;
 use super::outgoing::Outgoing;
 use super::sender::time_batch;
 use crate::kafka::{Acknowledgement, Cluster, Producer, Role, TopicSpec};
@@ -33,18 +34,18 @@ impl Express {
         Self { cluster, line: None, rests_until: Instant::now() }
     }
 
-    /// Sends each hot lane's leading rows, as far as they are free and have one topic. Returns the
-    /// sequences of those that were acknowledged. Others may have landed too, but none past a gap.
+    /// Sends each hot lane's leading rows, as far as they are free and have one topic. Takes out those
+    /// that were acknowledged, and returns their sequences. Others may have landed too, but none past a gap.
     pub async fn send(
         &mut self,
-        rows: &[Outgoing],
+        lanes: &mut [Lane],
         is_free: impl Fn(&Outgoing) -> bool,
     ) -> Vec<i64> {
         let mut sent = Vec::new();
         if Instant::now() < self.rests_until || self.cluster.is_in_process() {
             return sent;
         }
-        let runs = long_runs(rows, is_free);
+        let runs = Vec::from_iter(lanes.iter().filter_map(|lane| long_run(lane, &is_free)));
         let firsts = Vec::from_iter(runs.iter().map(|run| run[0]));
         let others = Vec::from_iter(runs.iter().flat_map(|run| &run[1..]).copied());
         for step in [firsts, others].iter().filter(|step| !step.is_empty()) {
@@ -58,6 +59,10 @@ impl Express {
                 tokio::task::spawn_blocking(move || drop(line));
                 break;
             }
+        }
+        if !sent.is_empty() {
+            let gone = HashSet::from_iter(sent.iter().copied());
+            lanes.iter_mut().for_each(|lane| lane.retain(|row| !gone.contains(&row.sequence)));
         }
         sent
     }
@@ -96,17 +101,8 @@ impl Express {
     }
 }
 
-fn long_runs(rows: &[Outgoing], is_free: impl Fn(&Outgoing) -> bool) -> Vec<Vec<&Outgoing>> {
-    let mut counts: HashMap<&str, usize> = HashMap::default();
-    rows.iter().for_each(|row| *counts.entry(&row.lane).or_default() += 1);
-    let mut lanes: HashMap<&str, Vec<&Outgoing>> = HashMap::default();
-    for row in rows.iter().filter(|row| counts[&*row.lane] >= MIN_RUN) {
-        lanes.entry(&row.lane).or_default().push(row);
-    }
-    let leading = |mut lane: Vec<_>| {
-        let is_in_run = |row: &&&Outgoing| is_free(row) && row.topic() == Outgoing::topic(lane[0]);
-        lane.truncate(lane.iter().take_while(is_in_run).count());
-        lane
-    };
-    lanes.into_values().map(leading).filter(|run| run.len() >= MIN_RUN).collect()
+fn long_run(lane: &Lane, is_free: impl Fn(&Outgoing) -> bool) -> Option<Vec<&Outgoing>> {
+    let topic = lane.front().filter(|_| lane.len() >= MIN_RUN)?.topic();
+    let run = Vec::from_iter(lane.iter().take_while(|row| row.topic() == topic && is_free(row)));
+    (run.len() >= MIN_RUN).then_some(run)
 }

@@ -123,7 +123,7 @@ impl Drain {
 
         let mut settlement = Settlement::default();
         let is_whole = self.sender.send(due, blocked, &mut settlement).await;
-        let Settlement { sent, held, failed } = settlement;
+        let Settlement { sent, held, failed, .. } = settlement;
         let id = |sequence: &i64| self.out[sequence].0.clone();
         self.sent.extend(sent.iter().map(id));
         self.unsent.held.extend(held.values().flatten().map(id));

@@ -1,8 +1,10 @@
 //! Moves one database's outbox rows to Kafka, on whichever host holds its lease.
 
+mod busy_keys;
 mod express;
 mod floor;
 mod foreign;
+mod lanes;
 mod outgoing;
 mod reader;
 mod sender;
@@ -14,6 +16,7 @@ use berth_core::routes::Routes;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
+use busy_keys::Rations;
 pub use foreign::drain;
 use outgoing::Outgoing;
 use reader::Reader;
@@ -39,6 +42,7 @@ struct Relay {
     reader: Reader,
     sender: Sender,
     lease: Lease,
+    rations: Rations,
     /// What the last round sent, until the database has taken it: else it would be sent again.
     unsettled: Settlement,
     is_owner: bool,
@@ -64,7 +68,8 @@ pub async fn run(
         lease: Lease::new(store.clone(), "relay"),
         reader: Reader::new(store.clone(), routes),
         store,
-        sender: Sender::new(producer),
+        sender: Sender::new(producer).holding_busy_keys(),
+        rations: Rations::default(),
         unsettled: Settlement::default(),
         is_owner: false,
         last_row_at: None,
@@ -163,6 +168,10 @@ impl Relay {
             if deleted.is_err() {
                 self.unsettled.sent.extend(sent.sent);
             }
+            for lane in self.unsettled.busy.drain(..) {
+                self.rations.start_over(lane);
+                self.release_at = Instant::now();
+            }
             let is_whole = deleted.and(is_whole)?;
             let Some(ahead) = ahead.filter(|_| is_whole) else { return self.settle().await };
             // The next part must find these lanes blocked.
@@ -183,13 +192,14 @@ impl Relay {
     async fn release_lanes(&mut self) -> Result<(), SqlError> {
         let started = Instant::now();
         if started >= self.release_at {
-            // Before, because an update whose answer is lost may still have happened.
-            let kept = std::mem::take(&mut self.reader.floor);
-            if self.store.release_lanes(&self.lease).await? {
-                return Ok(());
+            let shares = self.rations.deal(self.store.lanes_to_free().await?);
+            if shares.is_empty() {
+                self.release_at = Instant::now() + PAUSE.max(10 * started.elapsed());
+            } else {
+                // Before, because an update whose answer is lost may still have happened.
+                self.reader.floor = Default::default();
+                self.store.free_rows(shares, &self.lease).await?;
             }
-            self.reader.floor = kept;
-            self.release_at = Instant::now() + PAUSE.max(10 * started.elapsed());
         }
         Ok(())
     }

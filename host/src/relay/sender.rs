@@ -13,7 +13,9 @@ use berth_core::retry::Backoff;
 use foldhash::{HashMap, HashSet};
 use tracing::{error, warn};
 
+use super::busy_keys::Tail;
 use super::express::Express;
+use super::lanes::{self, Lane};
 use super::outgoing::Outgoing;
 use crate::kafka::{Acknowledgement, Producer, PublishError, TopicSpec};
 use crate::store::Settlement;
@@ -31,6 +33,8 @@ const RETRY: Backoff =
 pub struct Sender {
     producer: Arc<Producer>,
     express: Express,
+    /// Only a table that can keep held rows out of its reads gains by that.
+    holds_busy_keys: bool,
     /// Those that are known to exist.
     topics: HashSet<String>,
     /// Set aside, and still on their way since then.
@@ -52,9 +56,14 @@ impl Sender {
         Self {
             express: Express::new(producer.cluster.clone()),
             producer,
+            holds_busy_keys: false,
             topics: HashSet::default(),
             late: Vec::new(),
         }
+    }
+
+    pub fn holding_busy_keys(self) -> Self {
+        Self { holds_busy_keys: true, ..self }
     }
 
     pub async fn has_brokers(&self) -> bool {
@@ -70,7 +79,7 @@ impl Sender {
     /// Returns false if it ran out of time, and left rows with no entry in `settlement`.
     pub async fn send(
         &mut self,
-        mut rows: Vec<Outgoing>,
+        rows: Vec<Outgoing>,
         blocked: &HashMap<String, i64>,
         settlement: &mut Settlement,
     ) -> bool {
@@ -83,30 +92,25 @@ impl Sender {
                 Err(error) => round.fail(row, error.code.clone(), &error),
             }
         }
-        let is_free = |row: &Outgoing| {
-            !(row.is_retry || blocked.contains_key(&row.lane) || round.stopped.contains(&row.lane))
-                && row.topic().is_some_and(|topic| self.topics.contains(topic))
-        };
-        let sent = HashSet::from_iter(self.express.send(&rows, is_free).await);
-        rows.retain(|row| !sent.contains(&row.sequence));
-        round.settlement.sent.extend(sent);
-
-        let (mut waves, started) = (waves(rows).into_iter(), Instant::now());
-        while started.elapsed() < PART_TIME
-            && self.late.len() < MAX_LATE
-            && let Some(wave) = waves.next()
-        {
-            let is_behind = |row: &Outgoing| {
-                round.stopped.contains(&row.lane)
-                    || (!row.is_retry
-                        && blocked.get(&row.lane).is_some_and(|first| *first < row.sequence))
+        let (mut lanes, mut tail, started) = (lanes::queue(rows), Tail::default(), Instant::now());
+        loop {
+            round.hold_rows_behind(&mut lanes, blocked);
+            if self.holds_busy_keys && tail.is_too_long() {
+                round.settlement.busy.extend(lanes.iter().map(|lane| lane[0].lane.clone()));
+                lanes.drain(..).flatten().for_each(|row| round.hold(row));
+            }
+            if lanes.is_empty() || started.elapsed() >= PART_TIME || self.late.len() >= MAX_LATE {
+                break;
+            }
+            let (step_started, sent_before) = (Instant::now(), round.settlement.sent.len());
+            let is_free = |row: &Outgoing| {
+                !(row.is_retry || is_behind(row, blocked))
+                    && row.topic().is_some_and(|topic| self.topics.contains(topic))
             };
-            let (held, free): (Vec<_>, Vec<_>) = wave.into_iter().partition(is_behind);
-            held.into_iter().for_each(|row| {
-                round.settlement.held.entry(row.lane).or_default().push(row.sequence)
-            });
+            round.settlement.sent.extend(self.express.send(&mut lanes, is_free).await);
+            round.hold_rows_behind(&mut lanes, blocked);
             // A record that is refused takes its whole batch with it, so each is tried alone.
-            for (suspect, _) in self.send_wave(free, &mut round).await {
+            for (suspect, _) in self.send_wave(lanes::next_wave(&mut lanes), &mut round).await {
                 for (row, error) in self.send_wave(vec![suspect], &mut round).await {
                     if error.is_too_large {
                         round.bury(&row, &Unfit::TooLarge);
@@ -115,12 +119,13 @@ impl Sender {
                     }
                 }
             }
+            tail.handle_step(round.settlement.sent.len() - sent_before, step_started);
         }
         if self.late.len() >= MAX_LATE {
             tokio::time::sleep(WAVE_PATIENCE).await;
         }
         *settlement = round.settlement;
-        waves.next().is_none()
+        lanes.is_empty()
     }
 
     /// Returns the rows whose batches were refused for some record in them.
@@ -196,6 +201,22 @@ impl Sender {
 }
 
 impl Round {
+    /// Afterwards, each lane starts with a row that may go.
+    fn hold_rows_behind(&mut self, lanes: &mut Vec<Lane>, blocked: &HashMap<String, i64>) {
+        lanes.retain_mut(|lane| {
+            while let Some(row) =
+                lane.pop_front_if(|row| self.stopped.contains(&row.lane) || is_behind(row, blocked))
+            {
+                self.hold(row);
+            }
+            !lane.is_empty()
+        });
+    }
+
+    fn hold(&mut self, row: Outgoing) {
+        self.settlement.held.entry(row.lane).or_default().push(row.sequence);
+    }
+
     fn fail(&mut self, row: Outgoing, code: Code, cause: &impl std::fmt::Display) {
         if !std::mem::replace(&mut self.has_warned, true) {
             warn!(
@@ -229,17 +250,6 @@ pub fn time_batch(sent_at: Instant) {
     METRICS.publish_duration_seconds.of(["outbox"]).observe(sent_at.elapsed());
 }
 
-/// The first row of each lane, then the second of each, and so on.
-fn waves(rows: Vec<Outgoing>) -> Vec<Vec<Outgoing>> {
-    let mut seen: HashMap<&str, usize> =
-        HashMap::with_capacity_and_hasher(rows.len(), Default::default());
-    let places = Vec::from_iter(
-        rows.iter().map(|row| *seen.entry(&row.lane).and_modify(|place| *place += 1).or_default()),
-    );
-    let mut waves: Vec<Vec<Outgoing>> = Vec::new();
-    for (row, place) in rows.into_iter().zip(places) {
-        waves.resize_with(waves.len().max(place + 1), Vec::new);
-        waves[place].push(row);
-    }
-    waves
+fn is_behind(row: &Outgoing, blocked: &HashMap<String, i64>) -> bool {
+    !row.is_retry && blocked.get(&row.lane).is_some_and(|first| *first < row.sequence)
 }

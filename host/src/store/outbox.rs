@@ -64,6 +64,8 @@ pub struct Settlement {
     pub sent: Vec<i64>,
     /// Behind an earlier row of their lane.
     pub held: HashMap<String, Vec<i64>>,
+    /// Lanes that are held only so that other keys may pass.
+    pub busy: Vec<String>,
     /// Lane, code, and the delay to the next try: none for a dead row.
     pub failed: Vec<(i64, String, Code, Option<Duration>)>,
 }
@@ -158,7 +160,7 @@ impl Store {
 
     pub async fn settle_outbox(
         &self,
-        Settlement { sent, held, failed }: &Settlement,
+        Settlement { sent, held, failed, .. }: &Settlement,
     ) -> Result<(), SqlError> {
         let (dialect, mut statements) = (self.dialect, Vec::new());
         let listed = dialect.within("$1");
@@ -218,8 +220,8 @@ impl Store {
         self.transact::<0>(Access::Write, statements.collect()).await.map(drop)
     }
 
-    /// Frees the lanes whose failed or dead row is gone. Returns whether it freed any.
-    pub async fn release_lanes(&self, lease: &Lease) -> Result<bool, SqlError> {
+    /// The lanes whose held rows have no failed or dead one before them.
+    pub async fn lanes_to_free(&self) -> Result<Vec<String>, SqlError> {
         // From one lane to the next by the index, so that the rows which wait in them cost nothing.
         let find = format!(
             "with recursive lanes(name) as (select min(lane) from berth_outbox where lane is not null \
@@ -227,19 +229,22 @@ impl Store {
              select name from lanes where (select status from berth_outbox where lane = lanes.name order by lane, sequence limit 1) = 'pending' \
              limit {STEP}"
         );
-        let lanes = Vec::from_iter(self.read(&find, []).await?.texts().map(|[lane]| lane));
-        if lanes.is_empty() {
-            return Ok(false);
-        }
+        Ok(self.read(&find, []).await?.texts().map(|[lane]| lane).collect())
+    }
+
+    /// Frees so many of each lane's first rows.
+    pub async fn free_rows(
+        &self,
+        shares: Vec<(String, usize)>,
+        lease: &Lease,
+    ) -> Result<(), SqlError> {
         // Only the owner may: rows that another freed between two of its reads could be overtaken.
-        // A lane's lowest rows go first, and a few at a time, so that a long one stalls nothing.
         let free = "update berth_outbox set lane = null where exists (select 1 from berth_leases where owner = $2) and status = 'pending' \
              and sequence in (select sequence from berth_outbox where lane = $1 order by lane, sequence limit $3)";
-        let rows = (20 * STEP / lanes.len()) as i64;
-        let statements = lanes.into_iter().map(|lane| {
-            Statement::new(free, [lane.into(), lease.owner.as_str().into(), rows.into()])
+        let statements = shares.into_iter().map(|(lane, rows)| {
+            Statement::new(free, [lane.into(), lease.owner.as_str().into(), (rows as i64).into()])
         });
-        self.transact::<0>(Access::Write, statements.collect()).await.map(|_| true)
+        self.transact::<0>(Access::Write, statements.collect()).await.map(drop)
     }
 }
 

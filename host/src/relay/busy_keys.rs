@@ -1,0 +1,60 @@
+//! Keeps a key that moves one row in a round trip from filling every read of the outbox.
+//!
+//! Once only a few keys have kept a part going for a while, their other rows are held, as if behind a
+//! failure. They come back in rations, which grow until the key has to be held again.
+
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+
+/// A step that moves fewer rows than this is part of the tail.
+const THIN_STEP: usize = 32;
+/// A tail may have this many steps or this much time, whichever is more.
+const TAIL_STEPS: usize = 8;
+const TAIL_TIME: Duration = Duration::from_millis(50);
+const FIRST_RATION: usize = 32;
+/// Per statement, over all lanes, so that a long one stalls nothing.
+const MAX_FREED_ROWS: usize = 20_000;
+
+/// The steps of a part that moved few rows.
+#[derive(Default)]
+pub struct Tail {
+    steps: usize,
+    time: Duration,
+}
+
+impl Tail {
+    pub fn handle_step(&mut self, rows: usize, started: Instant) {
+        if rows < THIN_STEP {
+            self.steps += 1;
+            self.time += started.elapsed();
+        }
+    }
+
+    pub fn is_too_long(&self) -> bool {
+        self.steps >= TAIL_STEPS && self.time >= TAIL_TIME
+    }
+}
+
+/// How many rows each busy lane gets back next.
+#[derive(Default)]
+pub struct Rations(HashMap<String, usize>);
+
+impl Rations {
+    pub fn start_over(&mut self, lane: String) {
+        self.0.insert(lane, FIRST_RATION);
+    }
+
+    /// `lanes` are all that can be freed now. Others are forgotten.
+    pub fn deal(&mut self, lanes: Vec<String>) -> Vec<(String, usize)> {
+        let (earlier, share) = (std::mem::take(&mut self.0), MAX_FREED_ROWS / lanes.len().max(1));
+        let deal = |lane: String| match earlier.get(&lane) {
+            Some(&ration) if ration < share => {
+                self.0.insert(lane.clone(), 2 * ration);
+                (lane, ration)
+            }
+            _ => (lane, share),
+        };
+        lanes.into_iter().map(deal).collect()
+    }
+}
