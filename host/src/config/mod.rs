@@ -31,7 +31,7 @@ pub use origin::Origin;
 use outboxes::OutboxEntry;
 pub use outboxes::{AGGREGATE_TYPE, ForeignOutbox, Shape};
 use routes::RouteEntry;
-pub use values::Scalar;
+pub use values::{Scalar, parse_duration};
 
 const DEFAULT_FILE: &str = "berth.toml";
 

@@ -10,12 +10,13 @@ use serde::de::{Deserializer, Error};
 /// Far beyond any use, and safe to add to a clock.
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
-pub fn duration<'de, D: Deserializer<'de>>(value: D) -> Result<Duration, D::Error> {
+pub fn parse_duration(text: &str) -> Option<Duration> {
     // humantime reads "5M" as five months.
-    let parsed = String::deserialize(value)
-        .ok()
-        .filter(|text| !text.contains('M'))
-        .and_then(|text| humantime::parse_duration(&text).ok());
+    humantime::parse_duration(text).ok().filter(|_| !text.contains('M'))
+}
+
+pub fn duration<'de, D: Deserializer<'de>>(value: D) -> Result<Duration, D::Error> {
+    let parsed = String::deserialize(value).ok().and_then(|text| parse_duration(&text));
     parsed.filter(|duration| *duration <= MAX_DURATION).ok_or_else(|| {
         Error::custom("expected a duration such as \"200ms\", \"5s\", \"1h\" or \"30d\"")
     })

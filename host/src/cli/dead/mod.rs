@@ -13,7 +13,7 @@ use berth_core::replay::Filter;
 use tracing::warn;
 
 use super::output;
-use crate::config::{Settings, Source, did_you_mean};
+use crate::config::{Settings, Source, did_you_mean, parse_duration};
 use crate::dead_letters::{Left, Request};
 use crate::kafka::Producer;
 use crate::plugins::Listing;
@@ -80,7 +80,7 @@ impl Selection {
         }
         if dead_topics.is_empty() {
             // Kafka leaves out of its list what a login may not see.
-            tracing::warn!(
+            warn!(
                 context = name,
                 "no dead topic is to be seen: the context has never run, or this login has no ACL on them or their sources"
             );
@@ -125,10 +125,8 @@ fn progress_bar() -> Result<impl Fn(u64, u64)> {
 }
 
 fn time_ms(text: &str) -> Result<i64, &'static str> {
-    // humantime reads "5M" as five months.
-    let ago = humantime::parse_duration(text).ok().filter(|_| !text.contains('M'));
-    let time =
-        ago.and_then(|ago| jiff::Timestamp::now().checked_sub(ago).ok()).or(text.parse().ok());
+    let past = parse_duration(text).and_then(|ago| jiff::Timestamp::now().checked_sub(ago).ok());
+    let time = past.or(text.parse().ok());
     time.map(jiff::Timestamp::as_millisecond)
         .ok_or("expected a time such as 2027-01-02T10:00:00Z, or a duration such as 90m, 2h or 3d")
 }
