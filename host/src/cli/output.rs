@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
+use std::ops::ControlFlow;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -23,10 +24,14 @@ impl Format {
 }
 
 pub fn print(text: &str) -> Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        // The reader has seen enough.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
+    goes_on(std::io::stdout().write_all(text.as_bytes())).map(drop)
+}
+
+/// A closed pipe is no failure: the reader has seen enough.
+pub fn goes_on(written: std::io::Result<()>) -> Result<ControlFlow<()>> {
+    match written {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(ControlFlow::Break(())),
+        written => Ok(written.map(ControlFlow::Continue)?),
     }
 }
 

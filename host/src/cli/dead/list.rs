@@ -1,8 +1,7 @@
 //! `berth dead list`
 
 use std::fmt;
-use std::io::{BufWriter, ErrorKind, IsTerminal, Write};
-use std::ops::ControlFlow;
+use std::io::{BufWriter, IsTerminal, Write};
 
 use anyhow::Result;
 use berth_core::envelope::Envelope;
@@ -11,7 +10,7 @@ use tracing::info;
 
 use super::Selection;
 use crate::cli::connect;
-use crate::cli::output::plural;
+use crate::cli::output::{goes_on, plural};
 use crate::config::Source;
 use crate::dead_letters::{Found, browse};
 use crate::kafka::Role;
@@ -75,14 +74,6 @@ pub async fn execute(source: &Source, Arguments { selection, all, json }: Argume
         super::explain_no_match(&left);
     }
     Ok(())
-}
-
-fn goes_on(written: std::io::Result<()>) -> Result<ControlFlow<()>> {
-    match written {
-        // The reader has seen enough.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(ControlFlow::Break(())),
-        written => Ok(written.map(ControlFlow::Continue)?),
-    }
 }
 
 impl<'a> Summary<'a> {
