@@ -14,6 +14,7 @@ use tracing::info;
 use crate::config::{Brokers, DatabaseUrl, Settings, Source};
 use crate::kafka::{Cluster, ClusterKind, Producer, Role, check_properties};
 use crate::plugins::Listing;
+use crate::store::{ContextStore, Store};
 
 #[derive(Serialize, Deserialize)]
 struct DevNotice {
@@ -44,6 +45,12 @@ pub fn settings_with_database(source: &Source) -> Result<Settings> {
     let settings = source.load()?;
     ensure!(!settings.databases().is_empty(), NO_DATABASE);
     Ok(settings)
+}
+
+pub fn context_store(settings: &Settings, name: &str) -> Result<Arc<ContextStore>> {
+    let identity = settings.context(name);
+    let url = identity.database.as_ref().context(NO_DATABASE)?;
+    Ok(ContextStore::new(name, Store::existing(url, &settings.database)))
 }
 
 fn notice_path(source: &Source) -> PathBuf {

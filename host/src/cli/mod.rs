@@ -23,7 +23,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use tracing::level_filters::LevelFilter;
@@ -219,4 +219,9 @@ async fn load_plans(listing: &Listing, settings: &Settings) -> Result<Vec<Plan>>
     let mut plans = futures_util::future::try_join_all(listing.contexts.iter().map(load)).await?;
     plans.retain(|plan| !plan.is_empty());
     Ok(plans)
+}
+
+fn ensure_unblocked(plan: &Plan) -> Result<()> {
+    let Some(problem) = plan.problems.iter().find(|problem| problem.blocks) else { return Ok(()) };
+    bail!("{}: {}", problem.place, problem.cause)
 }

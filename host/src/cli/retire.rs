@@ -4,7 +4,6 @@ use anyhow::{Context, Result, bail};
 
 use super::connect;
 use crate::config::{Source, did_you_mean};
-use crate::store::{ContextStore, Store};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth retire billing/invoice-on-order")]
@@ -18,11 +17,8 @@ pub async fn execute(
     source: &Source,
     Arguments { handler: (context, handler) }: Arguments,
 ) -> Result<()> {
-    let settings = connect::settings_with_database(source)?;
-    let identity = settings.context(&context);
-    let url = identity.database.as_ref().context(connect::NO_DATABASE)?;
-    let store = ContextStore::new(&context, Store::existing(url, &settings.database));
-    if !store.retire(&handler).await.with_context(|| url.label())? {
+    let store = connect::context_store(&connect::settings_with_database(source)?, &context)?;
+    if !store.retire(&handler).await.with_context(|| store.store.url.label())? {
         let recorded = store.exchange_subscriptions(&[]).await?;
         bail!(
             "{context} has no recorded handler {handler:?}{}",

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use berth_core::names;
 use serde::Serialize;
 
@@ -54,11 +54,7 @@ pub async fn execute(source: &Source, arguments: Arguments) -> Result<()> {
     let settings = source.load()?;
     let producer = connect::producer(source, &settings, Role::Publisher)?;
     let plans = super::load_plans(&Listing::read(&settings)?, &settings).await?;
-    if let Some(problem) =
-        plans.iter().flat_map(|plan| &plan.problems).find(|problem| problem.blocks)
-    {
-        bail!("{}: {}", problem.place, problem.cause);
-    }
+    plans.iter().try_for_each(super::ensure_unblocked)?;
 
     let mut topology = Topology::default();
     for spec in topic_specs(&plans, &settings) {

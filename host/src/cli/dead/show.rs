@@ -14,13 +14,13 @@ use serde::Serialize;
 use super::Selection;
 use super::list::Summary;
 use crate::cases::{Rerun, rerun};
-use crate::cli::connect;
 use crate::cli::output::Format;
+use crate::cli::{connect, ensure_unblocked};
 use crate::config::{Identity, Source};
 use crate::dead_letters::{Found, browse};
 use crate::kafka::Role;
 use crate::plugins::{Folder, Plan};
-use crate::store::{ContextStore, Store};
+use crate::store::ContextStore;
 use crate::telemetry::quote;
 use crate::wasm::Runtime;
 
@@ -102,14 +102,8 @@ impl Stage {
         let mut folder = Folder::new(context, &settings);
         folder.scan(&Runtime::new()?, &settings).await;
         let plan = folder.plan();
-        if let Some(problem) = plan.problems.iter().find(|problem| problem.blocks) {
-            bail!("{}: {}", problem.place, problem.cause);
-        }
-        let url = plan.context.database.as_ref().context(connect::NO_DATABASE)?;
-        Ok(Self {
-            store: ContextStore::new(context, Store::existing(url, &settings.database)),
-            plan,
-        })
+        ensure_unblocked(&plan)?;
+        Ok(Self { plan, store: connect::context_store(&settings, context)? })
     }
 
     /// As its replay would arrive.

@@ -18,7 +18,7 @@ use crate::config::{Settings, Source};
 use crate::consume::{State, Status};
 use crate::plugins::Listing;
 use crate::status::{in_time, sightings};
-use crate::store::{ContextStore, SqlError, Store};
+use crate::store::{ContextStore, SqlError};
 
 /// For replicas to obey. The order stands whether or not they have by then.
 const PATIENCE: Duration = Duration::from_secs(12);
@@ -72,10 +72,7 @@ impl Target {
     /// A mistyped name must not look like a context that is now paused.
     async fn find(source: &Source, name: &str) -> Result<Self> {
         let settings = connect::settings_with_database(source)?;
-        let identity = settings.context(name);
-        let url = identity.database.as_ref().context(connect::NO_DATABASE)?;
-        let store = ContextStore::new(name, Store::existing(url, &settings.database));
-        let target = Self { settings, store };
+        let target = Self { store: connect::context_store(&settings, name)?, settings };
 
         let database = &target.store.store;
         let mut known: BTreeSet<String> = Listing::with_components(&target.settings);
