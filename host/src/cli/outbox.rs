@@ -7,9 +7,9 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::connect;
-use super::output::{Format, plural};
+use super::output::{self, Format, plural};
 use crate::config::Source;
-use crate::store::{Dialect, ForeignTable, OutboxStats, Selection, Store, schema_script};
+use crate::store::{Dialect, ForeignTable, OutboxStats, Selection, SqlError, Store, schema_script};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -44,7 +44,7 @@ pub struct Rows {
 }
 
 /// By database.
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 struct Report(BTreeMap<String, OutboxStats>);
 
 #[derive(Serialize)]
@@ -55,81 +55,79 @@ enum Changed {
 }
 
 pub async fn execute(source: &Source, command: Command) -> Result<()> {
-    if let Command::Schema { sqlite } = command {
-        let configured =
-            source.load()?.database.url.as_ref().map_or(Dialect::Postgres, Dialect::of);
-        return super::output::print(&schema_script(if sqlite {
-            Dialect::Sqlite
-        } else {
-            configured
-        }));
-    }
-    let settings = connect::settings_with_database(source)?;
-    let (mut report, mut changed) = (Report::default(), 0);
-    for url in settings.databases() {
-        let store = Store::existing(url, &settings.database);
-        let result = match &command {
-            Command::Retry(rows) => {
-                store.retry_outbox(&rows.selection()).await.map(|count| changed += count)
-            }
-            Command::Discard(rows) => {
-                store.discard_outbox(&rows.selection()).await.map(|count| changed += count)
-            }
-            _ => store.outbox_stats().await.map(|stats| drop(report.0.insert(url.label(), stats))),
-        };
-        result.with_context(|| url.label())?;
-        for outbox in settings.outboxes_in(url).filter(|_| matches!(command, Command::Stats(_))) {
-            let label = format!("{} table {}", url.label(), outbox.table.as_str());
-            let stats = ForeignTable::new(store.clone(), outbox.clone()).stats().await;
-            report.0.insert(label.clone(), stats.context(label)?);
+    match command {
+        Command::Stats(format) => format.print(&count(source).await?),
+        Command::Retry(rows) => {
+            let retried = rows.change(source, Store::retry_outbox).await?;
+            rows.format.print(&Changed::Retried(retried))?;
+            rows.ensure_all_found(retried, "failed or dead")
+        }
+        Command::Discard(rows) => {
+            let discarded = rows.change(source, Store::discard_outbox).await?;
+            rows.format.print(&Changed::Discarded(discarded))?;
+            rows.ensure_all_found(discarded, "dead")
+        }
+        Command::Schema { sqlite } => {
+            let url = source.load()?.database.url;
+            let configured = url.as_ref().map_or(Dialect::Postgres, Dialect::of);
+            output::print(&schema_script(if sqlite { Dialect::Sqlite } else { configured }))
         }
     }
-    let (rows, result, kind) = match command {
-        Command::Retry(rows) => (rows, Changed::Retried(changed), "failed or dead"),
-        Command::Discard(rows) => (rows, Changed::Discarded(changed), "dead"),
-        Command::Stats(format) => return format.print(&report),
-        Command::Schema { .. } => return Ok(()),
-    };
-    rows.format.print(&result)?;
-    ensure!(
-        changed >= BTreeSet::from_iter(&rows.ids).len() as u64,
-        "not every id is that of a {kind} row; `berth outbox stats` lists them"
-    );
-    Ok(())
+}
+
+async fn count(source: &Source) -> Result<Report> {
+    let (settings, mut report) = (connect::settings_with_database(source)?, BTreeMap::new());
+    for url in settings.databases() {
+        let store = Store::existing(url, &settings.database);
+        report.insert(url.label(), store.outbox_stats().await.with_context(|| url.label())?);
+        for outbox in settings.outboxes_in(url) {
+            let label = format!("{} table {}", url.label(), outbox.table.as_str());
+            let stats = ForeignTable::new(store.clone(), outbox.clone()).stats().await;
+            report.insert(label.clone(), stats.context(label)?);
+        }
+    }
+    Ok(Report(report))
 }
 
 impl Rows {
-    fn selection(&self) -> Selection {
-        if self.all { Selection::All } else { Selection::Ids(self.ids.clone()) }
+    /// In every database. Returns how many rows changed.
+    async fn change(
+        &self,
+        source: &Source,
+        change: impl AsyncFn(&Store, &Selection) -> Result<u64, SqlError>,
+    ) -> Result<u64> {
+        let (settings, mut changed) = (connect::settings_with_database(source)?, 0);
+        let selection = if self.all { Selection::All } else { Selection::Ids(self.ids.clone()) };
+        for url in settings.databases() {
+            let store = Store::existing(url, &settings.database);
+            changed += change(&store, &selection).await.with_context(|| url.label())?;
+        }
+        Ok(changed)
+    }
+
+    fn ensure_all_found(&self, changed: u64, kind: &str) -> Result<()> {
+        ensure!(
+            changed >= BTreeSet::from_iter(&self.ids).len() as u64,
+            "not every id is that of a {kind} row; `berth outbox stats` lists them"
+        );
+        Ok(())
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (
-            database,
-            OutboxStats { pending, held, scheduled, failed, dead, oldest_seconds, stuck },
-        ) in &self.0
-        {
+        for (database, stats) in &self.0 {
+            let OutboxStats { pending, held, scheduled, failed, dead, oldest_seconds, stuck } =
+                stats;
             write!(
                 f,
                 "{database}: {pending} pending ({held} held), {scheduled} scheduled, {failed} failed, {dead} dead"
             )?;
-            writeln!(
-                f,
-                "{}",
-                oldest_seconds
-                    .map_or(String::new(), |seconds| format!("; the oldest is {seconds} s old"))
-            )?;
+            oldest_seconds.iter().try_for_each(|it| write!(f, "; the oldest is {it} s old"))?;
+            writeln!(f)?;
             for row in stuck {
-                writeln!(
-                    f,
-                    "  {} {} {} {}",
-                    row.id.escape_debug(),
-                    row.event_type.escape_debug(),
-                    row.status.escape_debug(),
-                    row.code.escape_debug()
-                )?;
+                let cells = [&row.id, &row.event_type, &row.status, &row.code];
+                writeln!(f, "  {}", cells.map(|it| it.escape_debug().to_string()).join(" "))?;
             }
         }
         Ok(())
