@@ -27,7 +27,7 @@ pub fn build(handler: &HandlerFolder) -> Result<Vec<u8>> {
         // Otherwise it takes in the packages of this machine.
         command.env("VIRTUAL_ENV", OWN).args(["--quiet", "--wit-path=.berth/wit"]);
         command.env_remove("RUST_BACKTRACE");
-        PYTHON.run(command.args(arguments.split(' '))).map(drop)
+        PYTHON.run(command.args(arguments.split(' ')))
     };
 
     let (packages, bindings) = (handler.own("lib/site-packages"), handler.own("bindings"));
@@ -74,6 +74,6 @@ fn pip(folder: &Path, target: &str, arguments: &[&str]) -> Result<()> {
                 "pip is not installed: run `python3 -m ensurepip`, or on Debian, `apt install python3-pip`"
             )
         }
-        ran => ran.map(drop),
+        ran => ran,
     }
 }

@@ -20,12 +20,12 @@ impl Tool {
         command
     }
 
-    /// Returns its standard output. Its warnings are logged.
-    pub fn run(&self, command: &mut Command) -> Result<String> {
-        self.run_showing(command, |stdout| stdout)
+    /// Its warnings are logged.
+    pub fn run(&self, command: &mut Command) -> Result<()> {
+        self.run_showing(command, |stdout| stdout).map(drop)
     }
 
-    /// `shown` picks what of the standard output belongs in an error.
+    /// Returns its standard output, of which `shown` picks what belongs in an error.
     pub fn run_showing(&self, command: &mut Command, shown: fn(&str) -> &str) -> Result<String> {
         let Self { program, advice } = self;
         let output = command.output().map_err(|error| match error.kind() {

@@ -16,11 +16,11 @@ const INSTALL: [&str; 4] = ["install", "--no-audit", "--no-fund", "--loglevel=er
 
 pub fn build(handler: &HandlerFolder) -> Result<Vec<u8>> {
     let tools = tool::fetched(PACKAGES, |folder| {
-        NPM.run(NPM.command(folder).args(INSTALL).arg("--prefix=.").args(PACKAGES)).map(drop)
+        NPM.run(NPM.command(folder).args(INSTALL).arg("--prefix=.").args(PACKAGES))
     })?;
     let run = |program: &str, arguments: &str| {
         let program = tools.join("node_modules/.bin").join(program);
-        NODE.run(NODE.command(&handler.path).arg(program).args(arguments.split(' '))).map(drop)
+        NODE.run(NODE.command(&handler.path).arg(program).args(arguments.split(' ')))
     };
     install_dependencies(handler)?;
     handler.remake(&handler.own("bindings"), &[WIT], || {
@@ -48,6 +48,6 @@ fn install_dependencies(handler: &HandlerFolder) -> Result<()> {
         return Ok(());
     }
     handler.remake(&handler.path.join("node_modules"), &[manifest, lock], || {
-        NPM.run(NPM.command(&handler.path).args(INSTALL)).map(drop)
+        NPM.run(NPM.command(&handler.path).args(INSTALL))
     })
 }
