@@ -9,7 +9,7 @@ use serde_json::{Map, Value as Json, json};
 use similar::TextDiff;
 
 use super::file::{Effects, Emit, Expected, Outcome, Request};
-use super::trial::Happened;
+use super::rehearsal::Happened;
 use crate::store::{NewRow, Rows, Value};
 
 /// Empty if the case passes.

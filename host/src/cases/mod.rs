@@ -2,6 +2,7 @@
 
 mod difference;
 mod file;
+mod rehearsal;
 mod rerun;
 mod trial;
 

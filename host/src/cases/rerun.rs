@@ -7,7 +7,7 @@ use berth_core::envelope::{Envelope, Events};
 use berth_core::record::{Received, TopicPartition};
 use serde::Serialize;
 
-use super::trial::{Happened, rehearse};
+use super::rehearsal::{Happened, rehearse};
 use crate::plugins::Plan;
 use crate::store::{ContextStore, Transaction};
 use crate::wasm::{Call, StandIn};
