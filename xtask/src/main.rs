@@ -4,6 +4,7 @@ mod demo;
 mod guests;
 mod lint;
 mod otlp;
+mod sysroot;
 mod tools;
 
 use std::path::{Path, PathBuf};
