@@ -35,7 +35,7 @@ fn a_dead_letter_is_its_record_with_exactly_these_headers() {
         envelope("rejected", json!({"act": "reject"})),
         b"not json".to_vec(),
     ];
-    let own = || OwnedHeaders::new().insert(Header { key: "own", value: Some("kept") });
+    let own = || kafka::headers_of(&[("own", "kept")]);
     let a_year_ago = 1_767_000_000_000;
     kafka::send(
         values
@@ -112,9 +112,7 @@ fn a_header_name_that_is_not_utf8_is_survived_and_kept() {
     // SAFETY: rdkafka hands the name to C as bytes.
     let key = unsafe { str::from_utf8_unchecked(std::hint::black_box(b"na\xffme")) };
     let value = envelope("odd", json!({"act": "reject", "only_version": "v1"}));
-    kafka::send([raw(&topic, &value)
-        .key(&b"\xff"[..])
-        .headers(OwnedHeaders::new().insert(Header { key, value: Some("v") }))]);
+    kafka::send([raw(&topic, &value).key(&b"\xff"[..]).headers(kafka::headers_of(&[(key, "v")]))]);
     site.await_committed("a", "t");
 
     site.deploy("a", "h v2 t");

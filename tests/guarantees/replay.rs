@@ -5,7 +5,6 @@ use berth_tests::kafka::{self, TIMEOUT, header, headers};
 use berth_tests::site::Site;
 use berth_tests::web::Web;
 use rdkafka::Message;
-use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::Producer;
 use serde_json::{Value, json};
 
@@ -123,10 +122,7 @@ fn each_filter_lists_counts_and_replays_the_same_letters_once() {
     kafka::send(values.iter().zip(0..).map(|(value, number): (_, i64)| {
         let (source, code) =
             (format!("{}/0/{number}", site.topic("t")), ["EVEN", "ODD"][number as usize % 2]);
-        let told = [("x-source", &*source), ("x-error-code", code)];
-        let told = told.iter().fold(OwnedHeaders::new(), |all, (key, value)| {
-            all.insert(Header { key, value: Some(*value) })
-        });
+        let told = kafka::headers_of(&[("x-source", &source), ("x-error-code", code)]);
         raw(&dead_topic, value).headers(told).timestamp(now_ms - (7 - number) * 3_600_000)
     }));
     let list = |options: &str| {
@@ -244,10 +240,8 @@ fn poison_that_a_mended_route_can_read_still_waits_after_a_replay_of_its_type() 
     let site = one_handler(&route("['t', 'u']"));
     let (mut host, topic) = (site.run(), site.topic("t"));
     kafka::send(["untyped", "type"].map(|field| {
-        let headers =
-            [("id", field), (field, "t")].map(|(key, value)| Header { key, value: Some(value) });
-        raw(&topic, br#"{"act": "reject"}"#)
-            .headers(headers.into_iter().fold(OwnedHeaders::new(), OwnedHeaders::insert))
+        let headers = kafka::headers_of(&[("id", field), (field, "t")]);
+        raw(&topic, br#"{"act": "reject"}"#).headers(headers)
     }));
     host.await_lines("dead-lettered", 2);
     host.stop();

@@ -10,7 +10,7 @@ use rdkafka::admin::{
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
-use rdkafka::message::{Headers, OwnedMessage};
+use rdkafka::message::{Header, Headers, OwnedHeaders, OwnedMessage};
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
@@ -116,6 +116,11 @@ pub fn producer(properties: &[(&str, &str)]) -> FutureProducer {
     .unwrap()
 }
 
+pub fn headers_of(pairs: &[(&str, &str)]) -> OwnedHeaders {
+    let headers = pairs.iter().map(|&(key, value)| Header { key, value: Some(value) });
+    headers.fold(OwnedHeaders::new(), OwnedHeaders::insert)
+}
+
 pub fn send_with<'a>(producer: &FutureProducer, records: impl IntoIterator<Item = Raw<'a>>) {
     let sent = Vec::from_iter(
         records
@@ -163,7 +168,7 @@ pub fn await_records(topic: &str, count: usize) -> Vec<OwnedMessage> {
 
 /// Each header as `name=value`, or as its name alone where the value is null.
 pub fn headers(record: &OwnedMessage) -> Vec<String> {
-    let text = |header: rdkafka::message::Header<'_, &[u8]>| match header.value {
+    let text = |header: Header<'_, &[u8]>| match header.value {
         Some(value) => format!("{}={}", header.key, String::from_utf8_lossy(value)),
         None => header.key.to_owned(),
     };

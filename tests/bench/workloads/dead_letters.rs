@@ -4,7 +4,6 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use berth_tests::kafka::{self, Raw};
-use rdkafka::message::{Header, OwnedHeaders};
 
 use super::Bars;
 use crate::Options;
@@ -77,7 +76,7 @@ fn bury(Backlog { shape, topic, .. }: &Backlog, dead_topic: &str) {
             (shape.key(*sequence), value, format!("{topic}/0/{sequence}"))
         }));
         let records = texts.iter().map(|(key, value, source)| {
-            let headers = [
+            let headers = kafka::headers_of(&[
                 ("x-dead-reason", "rejected"),
                 ("x-error-code", "NO_CARRIER"),
                 ("x-attempt", "1"),
@@ -85,10 +84,7 @@ fn bury(Backlog { shape, topic, .. }: &Backlog, dead_topic: &str) {
                 ("x-origin", source),
                 ("x-handler", "workload-0"),
                 ("x-plugin-digest", &digest),
-            ];
-            let add =
-                |all: OwnedHeaders, (key, value)| all.insert(Header { key, value: Some(value) });
-            let headers = headers.into_iter().fold(OwnedHeaders::new(), add);
+            ]);
             Raw::to(dead_topic).key(key.as_bytes()).payload(value.as_bytes()).headers(headers)
         });
         kafka::send_with(&producer, records);

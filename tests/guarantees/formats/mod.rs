@@ -6,15 +6,13 @@ mod wow;
 
 use berth_tests::kafka::{self, Raw};
 use rdkafka::Message;
-use rdkafka::message::{Header, OwnedHeaders, OwnedMessage};
+use rdkafka::message::OwnedMessage;
 use serde_json::Value;
 
 const TRACE: &str = "00-5d1c7e0a93b24f6e8a7c41d2b9e03f58-7a3e19c4d05b6f21-01";
 
 fn send(topic: &str, key: &str, value: Option<&[u8]>, headers: &[(&str, &str)]) {
-    let headers = headers.iter().fold(OwnedHeaders::new(), |all, (key, value)| {
-        all.insert(Header { key, value: Some(*value) })
-    });
+    let headers = kafka::headers_of(headers);
     kafka::send([Raw { payload: value, ..Raw::to(topic).key(key.as_bytes()).headers(headers) }]);
 }
 
