@@ -5,13 +5,13 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use xtask::process::Running;
 
 use crate::database::{self, Database};
-use crate::jvm::Jvm;
-use crate::{kafka, until};
+use crate::{jvm, kafka, until};
 
 pub struct Worker {
-    pub jvm: Jvm,
+    pub jvm: Running,
     address: SocketAddr,
     _folder: TempDir,
 }
@@ -38,8 +38,8 @@ impl Worker {
         );
         std::fs::write(folder.path().join("worker"), settings).unwrap();
         let mut java =
-            Jvm::command(&["DEBEZIUM"], "2g", "org.apache.kafka.connect.cli.ConnectStandalone");
-        let jvm = Jvm(java.arg("worker").current_dir(folder.path()).spawn().unwrap());
+            jvm::command(&["DEBEZIUM"], "2g", "org.apache.kafka.connect.cli.ConnectStandalone");
+        let jvm = Running::start(java.arg("worker").current_dir(folder.path())).unwrap();
         let worker = Self { jvm, address, _folder: folder };
         until("Kafka Connect", || worker.request("GET /health", &Value::Null).is_ok());
         worker

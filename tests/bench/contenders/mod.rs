@@ -12,7 +12,7 @@ fn fresh_name() -> String {
 }
 
 /// A JVM lives through a whole table, and so stays warm. Its peak of memory counts from now on.
-fn watch(jvm: &berth_tests::jvm::Jvm) -> u32 {
+fn watch(jvm: &xtask::process::Running) -> u32 {
     crate::measure::forget_peak(jvm.0.id());
     jvm.0.id()
 }

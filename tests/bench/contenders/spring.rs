@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{ChildStdout, Stdio};
 
-use berth_tests::jvm::Jvm;
 use berth_tests::site::Site;
-use berth_tests::{database, kafka, until};
+use berth_tests::{database, jvm, kafka, until};
+use xtask::process::Running;
 
 use super::debezium::Debezium;
 use crate::measure::Sample;
@@ -29,7 +29,7 @@ pub const BATCHED: &[&str] = &[
 ];
 
 pub struct Spring {
-    jvm: Jvm,
+    jvm: Running,
     answers: RefCell<BufReader<ChildStdout>>,
 }
 
@@ -63,7 +63,7 @@ impl Spring {
 
     fn launch(site: &Site, jars: &[&str], heap: &str, arguments: &[String]) -> Self {
         let (host, port, login) = database::server();
-        let mut java = Jvm::command(jars, heap, "peer.Peer");
+        let mut java = jvm::command(jars, heap, "peer.Peer");
         java.args([
             format!("--spring.kafka.bootstrap-servers={}", kafka::brokers()),
             format!(
@@ -73,7 +73,7 @@ impl Spring {
             format!("--spring.datasource.username={}", login.get_user().unwrap()),
         ]);
         java.args(arguments).env("SPRING_DATASOURCE_PASSWORD", database::password());
-        let mut jvm = Jvm(java.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        let mut jvm = Running::start(java.stdin(Stdio::piped()).stdout(Stdio::piped())).unwrap();
         Self { answers: BufReader::new(jvm.0.stdout.take().unwrap()).into(), jvm }
     }
 
