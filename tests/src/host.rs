@@ -110,10 +110,13 @@ impl Host {
         find(id, || self.calls_for(id).into_iter().find(|seen| seen.act.is_empty()))
     }
 
+    pub fn admin_address(&self) -> String {
+        self.await_line(" admin=").split_once(" admin=").unwrap().1.to_owned()
+    }
+
     /// The status code and the body.
     pub fn get(&self, path: &str) -> (u16, String) {
-        let line = self.await_line(" admin=");
-        let mut connection = TcpStream::connect(line.split_once(" admin=").unwrap().1).unwrap();
+        let mut connection = TcpStream::connect(self.admin_address()).unwrap();
         write!(connection, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
         let response = std::io::read_to_string(connection).unwrap();
         (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.to_owned())

@@ -12,10 +12,6 @@ use serde_json::json;
 use super::{PATIENT, await_context, await_problem};
 use crate::{acting, doing, event, one_handler, with};
 
-fn address(host: &Host) -> String {
-    host.await_line(" admin=").split_once(" admin=").unwrap().1.to_owned()
-}
-
 /// The page once its scripts have drawn it, and what the browser complained of.
 fn render(site: &Site, url: &str) -> Output {
     let mut chromium = Command::new("chromium");
@@ -58,7 +54,7 @@ fn the_console_draws_the_system_and_markup_stays_text_there_and_in_the_terminal(
     until("the host's own survey", || host.get("/status.json").1.contains("<em>"));
 
     let Output { stdout: page, stderr: complaints, .. } =
-        render(&site, &format!("http://{}/", address(&host)));
+        render(&site, &format!("http://{}/", host.admin_address()));
     let digest =
         host.status(&site.context("a"))["handlers"]["h"].as_str().unwrap()[7..19].to_owned();
     let drawn = [
@@ -89,7 +85,7 @@ fn a_foreign_host_header_reads_nothing_on_loopback() {
     let site = one_handler("");
     let host = site.run();
     let ask = |method: &str, path: &str, name: &str| {
-        let mut connection = TcpStream::connect(address(&host)).unwrap();
+        let mut connection = TcpStream::connect(host.admin_address()).unwrap();
         write!(connection, "{method} {path} HTTP/1.1\r\nHost: {name}\r\nConnection: close\r\n\r\n")
             .unwrap();
         std::io::read_to_string(connection).unwrap()
@@ -120,7 +116,7 @@ fn a_foreign_host_header_reads_nothing_on_loopback() {
 fn dev_prints_the_console_and_status_finds_its_broker() {
     let site = one_handler("");
     let host = Host::start(&mut site.command("dev --no-build"));
-    host.await_line(&format!("http://{}/", address(&host)));
+    host.await_line(&format!("http://{}/", host.admin_address()));
     host.await_ready();
     site.publish([acting("1", "reject")]);
     await_context(&site, |it| {
