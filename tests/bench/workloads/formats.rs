@@ -1,4 +1,4 @@
-//! The stateless work in each wire format, and the relay on other systems' tables.
+//! The stateless work in each wire format.
 
 use std::cell::LazyCell;
 
@@ -8,12 +8,11 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 
 use super::Bars;
 use crate::Options;
-use crate::backlog::{Backlog, Shape};
+use crate::backlog::Backlog;
 use crate::contenders::berth::Berth;
 use crate::measure::Figure::{Megabytes, Rate};
-use crate::measure::{self, Sample};
 use crate::table::{Table, Target, row};
-use crate::task::{Task, records_in, verify_orders};
+use crate::task::Task;
 use crate::work::{EVENT_TYPE, Work};
 
 const BODY_TYPE: &str = r#"{"bodyType":"org.example.OrderPlaced"}"#;
@@ -73,48 +72,4 @@ fn last_record_bytes(topic: &str) -> usize {
     let record = reader.poll(kafka::TIMEOUT).unwrap().unwrap().detach();
     let headers = kafka::headers(&record).iter().map(|header| header.len() - 1).sum::<usize>();
     record.key().unwrap().len() + record.payload().unwrap().len() + headers
-}
-
-pub fn tables(options: &Options) -> Bars {
-    let [small, large] = [50_000, 500_000].map(|rows| options.shape(rows));
-    let rows = [
-        row("ddd-ts-kit, 50,000 rows", || kit(small)),
-        row("ddd-ts-kit, 500,000 rows", || kit(large)),
-        row("Debezium's, 50,000 rows", || debezium(small)),
-        row("Debezium's, 500,000 rows", || debezium(large)),
-    ];
-    Table::measure("Other systems' outbox tables", options, rows);
-    Vec::new()
-}
-
-fn kit(shape: Shape) -> Sample {
-    let settings = format!(
-        "outboxes = [{{ table = 'outbox', shape = 'ddd-ts-kit' }}]\nroutes = [{{ types = '{EVENT_TYPE}', key = '/customer' }}]"
-    );
-    let script = format!(
-        "{}; insert into outbox (id, type, payload) select id, type, payload::jsonb from berth_outbox order by sequence",
-        berth_tests::database::KIT_OUTBOX
-    );
-    drain(shape, &settings, &script)
-}
-
-fn debezium(shape: Shape) -> Sample {
-    let settings =
-        "outboxes = [{ table = 'outbox', shape = 'debezium', topic = '{aggregatetype}' }]";
-    let script = "create table outbox (id uuid primary key, aggregatetype text, aggregateid text, type text, payload jsonb); \
-                  insert into outbox select id::uuid, type, key, 'Placed', payload::jsonb from berth_outbox order by sequence";
-    drain(shape, settings, script)
-}
-
-/// `script` makes the table from berth's own.
-fn drain(shape: Shape, settings: &str, script: &str) -> Sample {
-    let Backlog { site, topic, .. } = &Backlog::empty(shape);
-    super::relay::insert_rows(site, shape);
-    site.database.execute(&format!("{script}; truncate berth_outbox; checkpoint"));
-    site.configure_layers(&[settings]);
-    let mut host = site.start();
-    let sample = measure::drain(&[host.pid()], shape.events, || records_in(topic));
-    host.stop();
-    verify_orders(topic, shape.events);
-    sample
 }

@@ -11,6 +11,7 @@ mod relay;
 mod reload;
 mod slow_dependency;
 mod stateless;
+mod tables;
 mod transactional;
 mod watching;
 mod wide;
@@ -55,7 +56,7 @@ impl Workload {
             Self::Payloads => growth::payloads(options),
             Self::Wide => wide::run(options),
             Self::Formats => formats::run(options),
-            Self::Tables => formats::tables(options),
+            Self::Tables => tables::run(options),
             Self::Watching => watching::run(options),
             Self::DeadLetters => dead_letters::run(options),
             Self::Commands => commands::run(options),
