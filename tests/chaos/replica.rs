@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
-use berth_tests::database;
 use berth_tests::host::Host;
 use berth_tests::proxy::Proxy;
 use berth_tests::site::{Site, probe};
@@ -38,8 +37,7 @@ pub struct Replica<'a> {
 impl<'a> Replica<'a> {
     /// `settings` are the round's.
     pub fn start(site: &'a Site, index: usize, settings: &str, log: PathBuf) -> Self {
-        let (address, port, _) = database::server();
-        let (to_kafka, to_database) = (Proxy::start(), Proxy::to_database((address, port)));
+        let (to_kafka, to_database) = (Proxy::start(), Proxy::to_database());
         let network = format!(
             "kafka.brokers = '{}'\ndatabase.url = '{}'",
             to_kafka.address,

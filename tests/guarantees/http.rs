@@ -1,6 +1,6 @@
 //! Outgoing HTTP: the grant, the limits, and how often the outside is called.
 
-use berth_tests::database::{self, Engine};
+use berth_tests::database::Engine;
 use berth_tests::host::Host;
 use berth_tests::proxy::Proxy;
 use berth_tests::site::Site;
@@ -163,8 +163,8 @@ fn no_event_is_called_again_for_a_neighbour_or_a_second_delivery(engine: Engine)
 
 #[test]
 fn marks_outlast_an_outage_and_no_call_is_repeated() {
-    let (web, (host, port, _)) = (Web::start(), database::server());
-    let (site, proxy) = (granting(Engine::Postgres, &web, ""), Proxy::to_database((host, port)));
+    let web = Web::start();
+    let (site, proxy) = (granting(Engine::Postgres, &web, ""), Proxy::to_database());
     site.publish(numbered(
         0..100,
         |number| json!({"steps": [fetch(&web, &format!("/{number}"))], "sleep_ms": 20}),

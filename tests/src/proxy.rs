@@ -9,7 +9,7 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, RwLock, RwLockWriteGuard};
 
-use crate::kafka;
+use crate::{database, kafka};
 
 /// The open connections, or none while the network is cut.
 type Connections = Arc<Mutex<Option<Vec<TcpStream>>>>;
@@ -43,8 +43,9 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub fn to_database(address: (String, u16)) -> Self {
-        Self::serve(vec![(address, TcpListener::bind("127.0.0.1:0").unwrap())], [None, None])
+    pub fn to_database() -> Self {
+        let (host, port, _) = database::server();
+        Self::serve(vec![((host, port), TcpListener::bind("127.0.0.1:0").unwrap())], [None, None])
     }
 
     pub fn start() -> Self {

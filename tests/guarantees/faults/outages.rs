@@ -1,6 +1,6 @@
 //! Kafka and the database gone together, and records that a producer cannot get in.
 
-use berth_tests::database::{self, Engine};
+use berth_tests::database::Engine;
 use berth_tests::kafka::{self, header};
 use berth_tests::proxy::Proxy;
 use berth_tests::site::{Site, lines};
@@ -17,9 +17,8 @@ const REOPENED: &str = "the producer failed for good";
 
 /// The proxies are to Kafka and to the database.
 fn behind_proxies() -> (Site, [Proxy; 2]) {
-    let (host, port, _) = database::server();
     let (site, proxies) =
-        (with_effects(Engine::Postgres, ""), [Proxy::start(), Proxy::to_database((host, port))]);
+        (with_effects(Engine::Postgres, ""), [Proxy::start(), Proxy::to_database()]);
     site.configure(&format!(
         "kafka.brokers = '{}'\ndatabase.url = '{}'\ndefaults = {{ sql = true, retry.max_attempts = 1 }}",
         proxies[0].address,

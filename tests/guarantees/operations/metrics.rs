@@ -154,8 +154,7 @@ fn a_position_lost_to_retention_and_an_outage_are_counted() {
 
 #[test]
 fn a_database_that_hangs_is_not_up() {
-    let (address, port, _) = berth_tests::database::server();
-    let (site, proxy) = (one_handler(""), Proxy::to_database((address, port)));
+    let (site, proxy) = (one_handler(""), Proxy::to_database());
     site.configure(&format!("database.url = '{}'", site.database.url_through(&proxy.address)));
     let host = site.run();
     let stall = proxy.stall();

@@ -179,8 +179,7 @@ fn whichever_of_kafka_and_the_database_is_down_is_named_and_the_rest_shows() {
 
     let brokers = Proxy::start();
     brokers.cut();
-    let (host, port, _) = database::server();
-    let database = Proxy::to_database((host, port));
+    let database = Proxy::to_database();
     let _stalled = database.stall();
     let url = site.database.url_through(&database.address);
     std::thread::scope(|threads| {
