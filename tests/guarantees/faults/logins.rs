@@ -5,7 +5,9 @@ use berth_tests::site::{Site, lines};
 use serde_json::json;
 
 use super::certificates::PASSPHRASE;
-use super::secured_kafka::{PASSWORD, SecuredKafka, assert_no_secret, assert_refused, login};
+use super::secured_kafka::{
+    PASSWORD, SecuredKafka, assert_host_refused, assert_no_secret, assert_refused, login,
+};
 use crate::{event, one_handler, plain};
 
 /// Creates topics, publishes, consumes, relays, buries and replays.
@@ -81,15 +83,10 @@ fn assert_each_is_refused<const N: usize>(cases: [(String, &str); N]) {
         for (settings, cause) in cases {
             threads.spawn(move || {
                 let site = one_handler(&settings);
-                let mut host = Host::start(&mut site.command("run --log debug"));
+                let host = Host::start(&mut site.command("run --log debug"));
                 let input = lines([plain("1")]);
                 assert_refused(site.berth_with_input("publish --log debug", &input), cause);
-                let (line, (code, status)) =
-                    (host.await_line("Kafka does not answer"), host.get("/readyz"));
-                assert!(line.contains(cause) && status.contains(cause), "{line}\n{status}");
-                assert_eq!(code, 503);
-                host.stop();
-                assert_no_secret(host.lines_with("").into_iter().chain([status]));
+                assert_host_refused(host, "Kafka does not answer", cause);
             });
         }
     });

@@ -11,19 +11,15 @@ use serde_json::json;
 use xtask::postgres::Postgres;
 
 use super::certificates::Certificates;
-use super::secured_kafka::{PASSWORD, assert_no_secret, assert_refused};
+use super::secured_kafka::{PASSWORD, assert_host_refused, assert_refused};
 use crate::{deaths, doing, execute, one_handler, plain, with_effects};
 
 /// From `berth run`, in its log and its readiness, and from a command.
 #[track_caller]
 fn assert_url_is_refused(site: &Site, url: &str, cause: &str) {
     assert_refused(site.berth(&format!("outbox stats --log debug --database {url}")), cause);
-    let mut host = Host::start(&mut site.command(&format!("run --log debug --database {url}")));
-    let (line, (code, status)) =
-        (host.await_line("the database cannot be used"), host.get("/readyz"));
-    assert!(line.contains(cause) && status.contains(cause) && code == 503, "{line}\n{status}");
-    host.stop();
-    assert_no_secret(host.lines_with("").into_iter().chain([status]));
+    let host = Host::start(&mut site.command(&format!("run --log debug --database {url}")));
+    assert_host_refused(host, "the database cannot be used", cause);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::ffi::CString;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, Weak};
 
+use berth_tests::host::Host;
 use berth_tests::kafka;
 use berth_tests::site::{Output, Site};
 use rdkafka::admin::AdminClient;
@@ -165,4 +166,13 @@ pub fn assert_refused(output: Output, cause: &str) {
     let error = lines.find(|line| line.starts_with("error: ")).unwrap();
     assert!(error.contains(cause), "expected {cause:?} in: {error}");
     assert_no_secret([output.stdout, output.stderr]);
+}
+
+/// The same for a host's readiness, and the line of its log that has this symptom.
+#[track_caller]
+pub fn assert_host_refused(mut host: Host, symptom: &str, cause: &str) {
+    let (line, (code, status)) = (host.await_line(symptom), host.get("/readyz"));
+    assert!(line.contains(cause) && status.contains(cause) && code == 503, "{line}\n{status}");
+    host.stop();
+    assert_no_secret(host.lines_with("").into_iter().chain([status]));
 }
