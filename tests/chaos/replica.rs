@@ -119,7 +119,7 @@ fn deploy(site: &Site, index: usize, version: usize) {
 
 /// Returns once it has read its settings and listens for signals.
 fn run(site: &Site, index: usize) -> Host {
-    let host = Host::start(&mut site.command(&format!("run --config {}", settings_file(index))));
+    let host = site.spawn(&format!("run --config {}", settings_file(index)));
     host.await_line(" admin=");
     host
 }

@@ -1,6 +1,5 @@
 //! `check`, `topology`, `publish` and `dev`, with good input and bad.
 
-use berth_tests::host::Host;
 use berth_tests::kafka;
 use berth_tests::proxy::Proxy;
 use berth_tests::site::{Site, lines, probe};
@@ -163,7 +162,7 @@ fn publish_keeps_order_when_its_queue_is_full() {
 #[test]
 fn dev_is_found_by_other_commands_and_never_drops_an_unread_record() {
     let site = one_handler("kafka.brokers = '127.0.0.1:1'\nkafka.publish_timeout = '10s'");
-    let mut host = Host::start(&mut site.command("dev"));
+    let mut host = site.spawn("dev");
     host.await_ready();
     site.berth("dev").fails_with("another `berth dev`");
     let bulk = |numbers| {

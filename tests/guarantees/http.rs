@@ -170,7 +170,7 @@ fn marks_outlast_an_outage_and_no_call_is_repeated() {
         |number| json!({"steps": [fetch(&web, &format!("/{number}"))], "sleep_ms": 20}),
     ));
     let url = site.database.url_through(&proxy.address);
-    let host = Host::start(&mut site.command(&format!("run --database {url}")));
+    let host = site.spawn(&format!("run --database {url}"));
     host.await_handled("20");
     proxy.cut();
     host.await_line("the database cannot be used");

@@ -124,7 +124,7 @@ fn a_replica_that_lacks_a_new_handler_holds_its_types() {
             berth_tests::site::probe(identity),
         );
     }
-    let mut ahead = berth_tests::host::Host::start(&mut site.command("run --plugins ahead"));
+    let mut ahead = site.spawn("run --plugins ahead");
     behind.await_line("is not here");
     ahead.stop();
     site.publish([with(plain("1"), "type", "u")]);

@@ -161,7 +161,11 @@ impl Site {
 
     /// `berth run`, not yet ready.
     pub fn start(&self) -> Host {
-        Host::start(&mut self.command("run"))
+        self.spawn("run")
+    }
+
+    pub fn spawn(&self, line: &str) -> Host {
+        Host::start(&mut self.command(line))
     }
 
     #[track_caller]

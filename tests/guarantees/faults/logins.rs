@@ -1,6 +1,5 @@
 //! TLS and SASL: each way in works for every client, and each refusal is named.
 
-use berth_tests::host::Host;
 use berth_tests::site::{Site, lines};
 use serde_json::json;
 
@@ -13,7 +12,7 @@ use crate::{event, one_handler, plain};
 /// Creates topics, publishes, consumes, relays, buries and replays.
 pub fn assert_every_client_works(site: &Site) {
     site.deploy("a", "h v1 t out");
-    let mut host = Host::start(&mut site.command("run --log debug"));
+    let mut host = site.spawn("run --log debug");
     let script =
         json!({"act": "reject", "only_version": "v1", "steps": [{"emit": {"type": "out"}}]});
     site.publish([event("1", script)]);
@@ -83,7 +82,7 @@ fn assert_each_is_refused<const N: usize>(cases: [(String, &str); N]) {
         for (settings, cause) in cases {
             threads.spawn(move || {
                 let site = one_handler(&settings);
-                let host = Host::start(&mut site.command("run --log debug"));
+                let host = site.spawn("run --log debug");
                 let input = lines([plain("1")]);
                 assert_refused(site.berth_with_input("publish --log debug", &input), cause);
                 assert_host_refused(host, "Kafka does not answer", cause);

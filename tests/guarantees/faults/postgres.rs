@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::path::Path;
 
 use berth_tests::database::{self, Connection, Engine};
-use berth_tests::host::{Host, Signal};
+use berth_tests::host::Signal;
 use berth_tests::site::Site;
 use serde_json::json;
 use xtask::postgres::Postgres;
@@ -18,7 +18,7 @@ use crate::{deaths, doing, execute, one_handler, plain, with_effects};
 #[track_caller]
 fn assert_url_is_refused(site: &Site, url: &str, cause: &str) {
     assert_refused(site.berth(&format!("outbox stats --log debug --database {url}")), cause);
-    let host = Host::start(&mut site.command(&format!("run --log debug --database {url}")));
+    let host = site.spawn(&format!("run --log debug --database {url}"));
     assert_host_refused(host, "the database cannot be used", cause);
 }
 

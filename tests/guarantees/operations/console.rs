@@ -4,7 +4,6 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::process::Command;
 
-use berth_tests::host::Host;
 use berth_tests::site::{Output, Site, probe};
 use berth_tests::until;
 use serde_json::json;
@@ -115,7 +114,7 @@ fn a_foreign_host_header_reads_nothing_on_loopback() {
 #[test]
 fn dev_prints_the_console_and_status_finds_its_broker() {
     let site = one_handler("");
-    let host = Host::start(&mut site.command("dev --no-build"));
+    let host = site.spawn("dev --no-build");
     host.await_line(&format!("http://{}/", host.admin_address()));
     host.await_ready();
     site.publish([acting("1", "reject")]);

@@ -155,8 +155,7 @@ fn a_group_that_refuses_the_host_is_a_group_problem() {
         .unwrap()
         .replace("range", "cooperative-sticky");
     site.put("cooperative.toml", cooperative);
-    let _refused =
-        berth_tests::host::Host::start(&mut site.command("run --config cooperative.toml"));
+    let _refused = site.spawn("run --config cooperative.toml");
     await_problem(&site, "group", "Inconsistent group protocol");
 }
 
