@@ -61,6 +61,7 @@ fn a_file_is_read_as_people_save_it_or_refused_with_its_place() {
     assert!(test(&site, saved, "").ok().ends_with("1 passed, 0 failed\n"));
     test(&site, "{\n\"event\": {\"type\": \"t\"},\n}", "").fails_with("a.json:3:1");
     test(&site, case("", json!({"emit": []})), "").fails_with("`emit`");
+    test(&site, case("wait", json!({"retryAfter": "5M"})), "").fails_with("expected a duration");
     test(&site, "", "").fails_with("a.json:1:");
     test(&site, "[]", "").fails_with("no cases");
 }

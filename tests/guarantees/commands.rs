@@ -186,6 +186,19 @@ fn dev_is_found_by_other_commands_and_never_drops_an_unread_record() {
 }
 
 #[test]
+fn beside_a_dev_with_another_database_no_command_uses_the_files() {
+    let (site, other) = (one_handler(""), Site::new(""));
+    site.create_tables();
+    let given = format!("--database {}", other.database.url);
+    let host = site.spawn(&format!("dev {given}"));
+    host.await_ready();
+    let pause = format!("pause {}", site.context("a"));
+    site.berth(&pause).fails_with("pass the same --database");
+    site.berth(&format!("{pause} {given}")).ok();
+    assert_eq!(host.status(&site.context("a"))["paused"], true);
+}
+
+#[test]
 fn the_first_records_of_new_topics_all_arrive() {
     let site = Site::new("topics.partitions = 6\nkafka.producer.'linger.ms' = 0");
     let types = Vec::from_iter((0..10).map(|number| format!("t{number}")));

@@ -109,7 +109,8 @@ fn a_missing_handler_is_held_across_restarts_until_it_is_retired(engine: Engine)
     assert_eq!((site.committed("a", "t"), host.calls().len()), (vec![0], 0));
 
     site.berth(&format!("retire {}/othr", site.context("a"))).fails_with("did you mean `other`?");
-    site.berth(&format!("retire {}/h", site.context("a"))).ok();
+    let retired = site.berth(&format!("retire {}/h --json", site.context("a"))).ok();
+    assert!(retired.ends_with(",\"handler\":\"h\"}\n"), "{retired}");
     host.await_handled("behind");
 }
 

@@ -301,7 +301,7 @@ fn a_row_of_a_refused_first_batch_is_sent_again() {
     let proxy = Proxy::refusing_first_batches(&site.topic("t"));
     site.create_tables();
     site.database.execute("insert into berth_outbox (type, key) values ('t', 'a'), ('t', 'b')");
-    let _host = Host::start(&mut site.command(&format!("run --brokers {}", proxy.address)));
+    let _host = site.spawn(&format!("run --brokers {}", proxy.address));
     until("an empty outbox", || site.database.count("berth_outbox") == 0);
     assert_eq!(kafka::ends(&site.topic("t")), [2]);
 }
@@ -346,7 +346,7 @@ fn a_hot_key_keeps_its_order_when_a_first_batch_is_refused() {
     );
     let proxy = Proxy::refusing_first_batches(&site.topic("t"));
     site.database.execute(&numbered_rows(0..300, 1));
-    let _host = Host::start(&mut site.command(&format!("run --brokers {}", proxy.address)));
+    let _host = site.spawn(&format!("run --brokers {}", proxy.address));
     await_drained(&site);
     assert_first_copies_in_key_order(&site, 300);
 }

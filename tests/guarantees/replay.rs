@@ -259,6 +259,8 @@ fn a_replay_ends_at_a_transaction_marker() {
     kafka::send_with(&producer, [raw(&dead_topic, &envelope("1", json!({})))]);
     producer.commit_transaction(TIMEOUT).unwrap();
     berth_tests::until("the marker", || kafka::ends(&dead_topic) == [2]);
+    let status = site.berth("status").stdout;
+    assert!(status.contains("1 dead letter"), "{status}");
     assert_eq!([replayed(&site, ""), replayed(&site, "")], [1, 0]);
 }
 

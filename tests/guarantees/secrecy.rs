@@ -1,10 +1,11 @@
 //! Only codes circulate.
 
+use berth_tests::database::Engine;
 use berth_tests::host::Host;
 use berth_tests::kafka::{self, headers};
 use serde_json::json;
 
-use crate::{event, one_handler, raw, with};
+use crate::{doing, event, one_handler, query, raw, with, with_effects};
 
 const MARKER: &str = "c4rd-4111";
 const PASSWORD: &str = "hunter2-p4ss";
@@ -25,7 +26,12 @@ fn everything_said(settings: &str) -> String {
         format!(r#"{{"id":"i","type":"t","version":"{MARKER}"}}"#),
     ];
     let topic = site.topic("t");
-    kafka::send(poison.iter().map(|value| raw(&topic, value.as_bytes()).key(MARKER.as_bytes())));
+    let traced = || kafka::headers_of(&[("traceparent", trace)]);
+    kafka::send(
+        poison
+            .iter()
+            .map(|value| raw(&topic, value.as_bytes()).key(MARKER.as_bytes()).headers(traced())),
+    );
     site.publish([script("wait")]);
 
     site.configure(&format!("{secrets}\n{settings}"));
@@ -33,7 +39,7 @@ fn everything_said(settings: &str) -> String {
     host.await_stuck(&site.context("a"), "waiting");
     let status = host.get("/readyz").1;
     host.stop();
-    assert_eq!(host.lines_with("trace=\"5d1c7e0a93b24f6e8a7c41d2b9e03f58\"").len(), 4);
+    assert_eq!(host.lines_with("trace=\"5d1c7e0a93b24f6e8a7c41d2b9e03f58\"").len(), 7);
     assert_eq!(host.lines_with(" ERROR ").len(), 7, "one error report for each dead event");
 
     let added = Vec::from_iter(
@@ -80,4 +86,26 @@ fn a_failed_login_or_a_bad_option_does_not_show_the_password() {
                 && !output.stdout.contains(PASSWORD)
         );
     }
+}
+
+#[test]
+fn what_a_function_raises_stays_secret_under_the_code_of_a_conflict_or_an_outage() {
+    let site = with_effects(Engine::Postgres, "defaults.ordering = 'key'");
+    site.database.execute(
+        "create function fail(code text, said text) returns int language plpgsql \
+         as $$ begin raise exception '%', said using errcode = code; end $$",
+    );
+    let codes = ["40001", "40P01", "53100", "58030", "25006"];
+    site.publish(
+        codes.map(|code| doing(code, [query("select fail($1, $2)", json!([code, MARKER]))])),
+    );
+    let host = site.start();
+    for code in codes {
+        host.await_line(&format!(
+            "with no attempt spent context=\"{}\" handler=\"h\" event=\"{code}\"",
+            site.context("a")
+        ));
+    }
+    assert_eq!(host.lines_with(MARKER), [""; 0]);
+    assert!(!host.get("/readyz").1.contains(MARKER));
 }

@@ -189,6 +189,11 @@ fn requests_past_a_limit_or_malformed_fail_their_event(engine: Engine) {
         ("too few parameters", execute("select $1, $2", json!([1])), "SQL_"),
         ("too many parameters", execute("select 1", json!([1])), "SQL_"),
         ("not JSON", json!({"emit": {"type": "out", "payload": "{"}}), "INVALID_EVENT"),
+        (
+            "too large to relay",
+            json!({"emit": {"type": "out", "payload": "1", "padding": 33 << 20}}),
+            "INVALID_EVENT",
+        ),
         ("no topic", emit("a b"), "INVALID_EVENT"),
         (
             "odd attribute",

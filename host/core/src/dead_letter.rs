@@ -82,7 +82,7 @@ impl<'a> Origin<'a> {
 
     /// `<topic>/<partition>/<offset>`
     pub fn place(&self) -> Cow<'a, str> {
-        self.recorded.map_or_else(|| format!("{}/{}", self.at, self.offset).into(), Cow::Borrowed)
+        self.recorded.map_or_else(|| self.at.place(self.offset).into(), Cow::Borrowed)
     }
 }
 
@@ -95,7 +95,7 @@ pub fn dead_copy(
     death: &Death,
 ) -> Record {
     let record = &received.record;
-    let source = format!("{from}/{}", received.offset);
+    let source = from.place(received.offset);
     let origin = Origin::of(received, from, takes_replays && replay_target(record).is_some());
     let timestamp = origin.timestamp_ms.map(|ms| ms.to_string());
     let last = death.last_attempt();

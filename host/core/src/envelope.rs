@@ -38,12 +38,12 @@ impl Envelope<'_> {
     pub fn id_for_logs(&self) -> &str {
         id_for_logs(&self.id)
     }
+}
 
-    /// Only what has the shape of one, so that it is safe to log.
-    pub fn trace_id(&self) -> Option<&str> {
-        let id = self.traceparent.as_deref()?.split('-').nth(1);
-        id.filter(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
-    }
+/// Only what has the shape of one, so that it is safe to log.
+pub fn trace_id(traceparent: &str) -> Option<&str> {
+    let id = traceparent.split('-').nth(1);
+    id.filter(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
 pub fn id_for_logs(id: &str) -> &str {

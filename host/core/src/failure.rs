@@ -42,6 +42,11 @@ impl Code {
         Self::from_guest(format!("SQL_{state}"))
     }
 
+    /// Whether it is one of the constants above.
+    pub fn is_own(&self) -> bool {
+        matches!(self.0, std::borrow::Cow::Borrowed(_))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -26,6 +26,11 @@ impl Record {
         pack(&mut packed, key);
         pack(&mut packed, value);
         for (name, value) in headers {
+            // Doubling would double the value's room too, which no window counts.
+            let needed = size(Some(name)) + size(value);
+            if packed.spare_capacity_mut().len() < needed {
+                packed.reserve_exact(needed + USUAL_HEADER_BYTES.max(packed.len() / 8));
+            }
             pack(&mut packed, Some(name));
             pack(&mut packed, value);
         }
@@ -112,6 +117,13 @@ pub struct TopicPartition {
     pub partition: i32,
 }
 
+impl TopicPartition {
+    /// `<topic>/<partition>/<offset>`, as headers, logs and commands name a record.
+    pub fn place(&self, offset: i64) -> String {
+        format!("{self}/{offset}")
+    }
+}
+
 impl std::fmt::Display for TopicPartition {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}/{}", self.topic, self.partition)
@@ -121,6 +133,12 @@ impl std::fmt::Display for TopicPartition {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn long_headers_do_not_double_a_records_memory() {
+        let record = Record::new(None, Some(&[0; 10_000]), [(&b"a"[..], Some(&[0; 100][..])); 5]);
+        assert!(record.packed.capacity() < record.size_bytes() * 5 / 4);
+    }
 
     #[test]
     fn null_empty_and_repeated_fields_stay_apart() {

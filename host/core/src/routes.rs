@@ -82,12 +82,7 @@ impl Routes {
     }
 
     pub fn decoder(&self, topic: &str) -> Decoder {
-        let name = topic.strip_prefix(&self.prefix).unwrap_or(topic);
-        let leads_there = |route: &&Route| match &route.topic {
-            Some(topic) => topic == name,
-            None => self.route(name) == Some(route),
-        };
-        let routes = Vec::from_iter(self.routes.iter().filter(leads_there));
+        let (name, routes) = (self.unprefixed(topic), Vec::from_iter(self.leading_to(topic)));
         let types = |route: &&Route| match route.topic {
             Some(_) => Some(route.types.clone()),
             None => name.parse().ok(),
@@ -101,13 +96,31 @@ impl Routes {
 
     /// Where this group's dead letters of a topic are copied to, if not to the topic itself.
     pub fn replay_topic(&self, group: &str, topic: &str) -> Option<String> {
-        (!self.decoder(topic).format.replays_in_place()).then(|| names::replay_topic(group, topic))
+        let route = self.leading_to(topic).next()?;
+        (!route.format.replays_in_place()).then(|| names::replay_topic(group, topic))
+    }
+
+    /// Where this group's dead letters of a topic are copied to.
+    pub fn replay_destination(&self, group: &str, topic: &str) -> String {
+        self.replay_topic(group, topic).unwrap_or_else(|| topic.to_owned())
     }
 
     /// The topic whose records this one has: itself, unless it is a replay topic of this group.
     pub fn source_of<'a>(&self, group: &str, topic: &'a str) -> &'a str {
         let replayed = names::replayed_topic(group, topic);
         replayed.filter(|source| self.replay_topic(group, source).is_some()).unwrap_or(topic)
+    }
+
+    fn unprefixed<'a>(&self, topic: &'a str) -> &'a str {
+        topic.strip_prefix(&self.prefix).unwrap_or(topic)
+    }
+
+    fn leading_to(&self, topic: &str) -> impl Iterator<Item = &Route> {
+        let name = self.unprefixed(topic);
+        self.routes.iter().filter(move |route| match &route.topic {
+            Some(topic) => topic == name,
+            None => self.route(name) == Some(route),
+        })
     }
 
     fn route(&self, event_type: &str) -> Option<&Route> {

@@ -31,6 +31,7 @@ pub const STATEFUL_WORDS: &[&str] = &[
     "pg_try_advisory",
     "pg_temp",
     "pg_notify",
+    "xmin",
     "lastval",
     "currval",
     "txid_current",

@@ -19,6 +19,7 @@ pub struct Board {
     /// Why no broker answers.
     pub kafka_fault: Option<String>,
     pub settings_fault: Option<String>,
+    /// Those that the settings name now.
     pub databases: Vec<Arc<Store>>,
     /// A context has no plan while its folder first loads.
     pub contexts: BTreeMap<String, Option<(Arc<Plan>, StatusLine)>>,

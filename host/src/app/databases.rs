@@ -65,7 +65,6 @@ impl Databases {
         }
         self.relays.spawn(liaison::run(store.clone(), self.board.clone(), self.stop.clone()));
         tokio::spawn(prune(store.clone(), self.settings.database.inbox_retention));
-        self.board.lock().databases.push(store.clone());
         open.push(store.clone());
         store
     }

@@ -4,6 +4,7 @@ mod context;
 mod databases;
 mod liaison;
 mod live_settings;
+mod loader;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -108,9 +109,9 @@ impl Host {
     async fn supervise(&mut self) {
         self.watch.add(&self.settings.current.plugins);
         loop {
-            for url in self.settings.current.databases() {
-                self.shared.databases.get(url);
-            }
+            let named = self.settings.current.databases().into_iter();
+            let named = named.map(|url| self.shared.databases.get(url)).collect();
+            self.shared.board.lock().databases = named;
             let warnings = match block_in_place(|| Listing::read(&self.settings.current)) {
                 Ok(listing) => {
                     self.reconcile(&listing);

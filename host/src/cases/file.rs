@@ -105,9 +105,9 @@ impl TryFrom<String> for Span {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        humantime::parse_duration(&text)
+        crate::config::parse_duration(&text)
             .map(Self::from)
-            .or(Err("expected a duration such as \"90s\""))
+            .ok_or("expected a duration such as \"90s\"")
     }
 }
 

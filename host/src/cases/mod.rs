@@ -56,7 +56,7 @@ pub async fn run(
     let open = if is_scratch { Store::new } else { Store::existing };
     let store = ContextStore::new(&context.name, open(url, &settings.database));
     let migrations = Folder::new(&context.name, settings).read_migrations();
-    let migrations = migrations.map_err(|it| anyhow!("{}: {}", it.place, it.cause))?;
+    let migrations = migrations.map_err(|it| anyhow!("{it}"))?;
     let unapplied = match is_scratch {
         true => store
             .migrate(&migrations)

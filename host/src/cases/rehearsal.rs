@@ -8,7 +8,7 @@ use berth_core::failure::{Code, Failure, FailureKind};
 use bytes::Bytes;
 
 use crate::store::{NewRow, Refusal, Rows, Transaction};
-use crate::wasm::{Call, Lease, StandIn};
+use crate::wasm::{Call, Caller, StandIn};
 
 #[derive(Default)]
 pub struct Happened {
@@ -23,14 +23,14 @@ pub struct Happened {
 
 /// One call, up to the moment before its commit.
 pub async fn rehearse(
-    lease: &mut Lease<'_>,
+    caller: &mut Caller<'_>,
     call: Call<'_>,
     transaction: Transaction,
     stand_in: Arc<StandIn>,
 ) -> Result<(Happened, Transaction)> {
-    lease.stand_in = Some(stand_in.clone());
+    caller.stand_in = Some(stand_in.clone());
     let mut transaction = Some(Box::new(transaction));
-    let returned = lease.call(call, &mut transaction).await;
+    let returned = caller.call(call, &mut transaction).await;
     let mut transaction = *transaction.context("the call kept its transaction")?;
 
     let mut happened = Happened {

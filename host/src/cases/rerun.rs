@@ -49,11 +49,11 @@ pub async fn rerun(
         let is_applied = marks.contains(&handler.name, envelope.identity());
         let mut happened = Happened::default();
         if !is_applied {
-            let mut lease = handler.lease(&plan.context, at);
+            let mut caller = handler.caller(&plan.context, at);
             let call =
                 Call { envelope, received, attempt: 1, on_fresh_instance: true, traceparent: None };
             transaction.begin_call(0, None);
-            let rehearsal = rehearse(&mut lease, call, transaction, StandIn::new(Vec::new()));
+            let rehearsal = rehearse(&mut caller, call, transaction, StandIn::new(Vec::new()));
             (happened, transaction) = rehearsal.await.context(handler.name.clone())?;
         }
         let Happened { failure, emits, requests, error, printed, .. } = happened;

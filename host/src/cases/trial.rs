@@ -45,7 +45,7 @@ impl Stage<'_> {
         let mut context = self.context.clone();
         context.settings.config.extend(given.config);
         let context = Arc::new(context);
-        let mut lease = self.handler.lease(&context, &partition);
+        let mut caller = self.handler.caller(&context, &partition);
         let call = Call {
             envelope,
             received: &received,
@@ -55,7 +55,7 @@ impl Stage<'_> {
         };
         let (transaction, stand_in) = (self.prepare(&given.sql).await?, StandIn::new(replies));
         let (mut happened, mut transaction) =
-            rehearse(&mut lease, call, transaction, stand_in).await?;
+            rehearse(&mut caller, call, transaction, stand_in).await?;
         if happened.failure.is_some() {
             transaction.roll_back().await;
             transaction = self.prepare(&given.sql).await?;

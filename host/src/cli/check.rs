@@ -55,9 +55,7 @@ async fn inspect(source: &Source) -> Result<Report> {
         ));
     }
     for plan in plans {
-        report.errors.extend(
-            plan.problems.iter().map(|problem| format!("{}: {}", problem.place, problem.cause)),
-        );
+        report.errors.extend(plan.problems.iter().map(ToString::to_string));
         report.warnings.extend(order_warnings(&plan, &settings.routes));
         report.handlers.extend(plan.handlers().map(|handler| HandlerReport {
             context: plan.context.name.clone(),

@@ -36,9 +36,12 @@ pub fn dev_database_path(source: &Source) -> PathBuf {
 }
 
 pub fn settings_with_database(source: &Source) -> Result<Settings> {
-    if source.database.is_none()
-        && read_dev_notice(source).is_some_and(|notice| notice.has_own_database)
-    {
+    if let Some(notice) = read_dev_notice(source).filter(|_| source.database.is_none()) {
+        // The notice has no URL, which may hold a password. The file's database may be production's.
+        ensure!(
+            notice.has_own_database,
+            "`berth dev` runs here on a database that it was given; pass the same --database"
+        );
         info!("using the database of `berth dev`");
         return with_dev_database(source).load();
     }

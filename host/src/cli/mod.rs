@@ -223,5 +223,5 @@ async fn load_plans(listing: &Listing, settings: &Settings) -> Result<Vec<Plan>>
 
 fn ensure_unblocked(plan: &Plan) -> Result<()> {
     let Some(problem) = plan.problems.iter().find(|problem| problem.blocks) else { return Ok(()) };
-    bail!("{}: {}", problem.place, problem.cause)
+    bail!("{problem}")
 }

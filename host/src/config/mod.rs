@@ -2,6 +2,7 @@
 
 mod context;
 mod database;
+mod database_url;
 mod document;
 mod hints;
 mod kafka;
@@ -11,6 +12,7 @@ mod routes;
 #[cfg(test)]
 mod tests;
 mod values;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -23,7 +25,8 @@ use berth_core::routes::Routes;
 use serde::Deserialize;
 
 pub use context::{ContextSettings, OnExhausted, OnPoison};
-pub use database::{DatabaseSettings, DatabaseUrl, PostgresUrl, TlsMode};
+pub use database::DatabaseSettings;
+pub use database_url::{DatabaseUrl, PostgresUrl, TlsMode};
 use document::Document;
 pub use hints::{did_you_mean, explain_json};
 pub use kafka::{Brokers, KafkaSettings, Property, TopicSettings};

@@ -19,7 +19,7 @@ use crate::kafka::Producer;
 use crate::plugins::Plan;
 use crate::store::{ContextStore, Fault, FaultCause, Mark, Marks, SqlError, Transaction};
 use crate::telemetry::traces::{self, Processing, Span};
-use crate::wasm::{Call, Lease};
+use crate::wasm::{Call, Caller};
 
 /// Only a backlog fills a job this far.
 const BACKLOG_RECORDS: usize = 128;
@@ -50,7 +50,9 @@ pub enum Called {
 #[derive(Clone, Copy)]
 struct Errand<'e> {
     /// Its index in the courier's.
-    lease: usize,
+    caller: usize,
+    /// Its index in the record's.
+    event: usize,
     envelope: &'e Envelope<'e>,
     attempts: Attempts,
     /// Of the calls that stand or fall together: one, or all of a stream's.
@@ -63,14 +65,14 @@ pub struct Courier<'a> {
     plan: &'a Plan,
     store: &'a Arc<ContextStore>,
     failures: Failures<'a>,
-    leases: Vec<Lease<'a>>,
+    callers: Vec<Caller<'a>>,
     /// With the guest during a call, and gone with it if the call is abandoned.
     transaction: Option<Box<Transaction>>,
     /// None if they were not read.
     marks: Option<Marks>,
     /// Of calls that reached outside and wrote nothing. The job must write them before it settles their records.
     pub unwritten_marks: Vec<Mark>,
-    /// Of the latest turn, by index into `leases` and into its events. Of a stream, only the last.
+    /// Of the latest turn, by index into `callers` and into its events. Of a stream, only the last.
     /// Kept here, so that success allocates nothing.
     calls: Vec<(usize, usize, Called)>,
     stopwatch: Stopwatch<'a>,
@@ -83,13 +85,13 @@ impl<'a> Courier<'a> {
         from: &'a Arc<TopicPartition>,
         producer: &'a Arc<Producer>,
     ) -> Self {
-        let leases = plan.handlers().map(|handler| handler.lease(&plan.context, from)).collect();
+        let callers = plan.handlers().map(|handler| handler.caller(&plan.context, from)).collect();
         let failures = Failures { plan, store, from, producer };
         Self {
             plan,
             store,
             failures,
-            leases,
+            callers,
             transaction: None,
             marks: None,
             unwritten_marks: Vec::new(),
@@ -145,20 +147,21 @@ impl<'a> Courier<'a> {
         place: Option<usize>,
     ) -> Result<(), Fault> {
         self.calls.clear();
-        let envelope = match turn.events().filter(|_| !turn.is_skipped()) {
+        let envelope = match turn.events().filter(|_| !turn.has_skip_order()) {
             None => return Ok(()),
             Some(Events::One(envelope)) => envelope,
             Some(Events::Stream(events)) => {
                 return Box::pin(self.call_for_stream(events, turn, place)).await;
             }
         };
-        for lease in 0..self.leases.len() {
-            let handler = self.leases[lease].handler;
+        for caller in 0..self.callers.len() {
+            let handler = self.callers[caller].handler;
             let history = turn.progress.as_ref().and_then(|it| it.handlers.get(&handler.name));
             let Some(attempts) = due_attempts(history).filter(|_| handler.wants(envelope)) else {
                 continue;
             };
-            let errand = Errand { lease, envelope, attempts, is_first: true, is_last: true };
+            let errand =
+                Errand { caller, event: 0, envelope, attempts, is_first: true, is_last: true };
             let called = match self.is_marked(&errand) {
                 true => Called::Duplicate,
                 false => self.call(errand, turn, place).await?,
@@ -166,7 +169,7 @@ impl<'a> Courier<'a> {
             if let Called::Succeeded = called {
                 self.note_mark(&errand);
             }
-            self.calls.push((lease, 0, called));
+            self.calls.push((caller, 0, called));
         }
         Ok(())
     }
@@ -184,42 +187,47 @@ impl<'a> Courier<'a> {
         let mut errands = Vec::new();
         for (event, envelope) in events.iter().enumerate() {
             let wanting =
-                (0..self.leases.len()).filter(|it| self.leases[*it].handler.wants(envelope));
-            let errand =
-                |lease| Errand { lease, envelope, attempts, is_first: false, is_last: false };
-            errands
-                .extend(wanting.map(errand).filter(|it| !self.is_marked(it)).map(|it| (event, it)));
+                (0..self.callers.len()).filter(|it| self.callers[*it].handler.wants(envelope));
+            let errand = |caller| Errand {
+                caller,
+                event,
+                envelope,
+                attempts,
+                is_first: false,
+                is_last: false,
+            };
+            errands.extend(wanting.map(errand).filter(|it| !self.is_marked(it)));
         }
         let mut last = (0, 0, Called::Duplicate);
-        for (number, &(event, errand)) in errands.iter().enumerate() {
+        for (number, &errand) in errands.iter().enumerate() {
             let errand =
                 Errand { is_first: number == 0, is_last: number + 1 == errands.len(), ..errand };
-            last = (errand.lease, event, self.call(errand, turn, place).await?);
+            last = (errand.caller, errand.event, self.call(errand, turn, place).await?);
             if !matches!(last.2, Called::Succeeded) {
                 errands.clear();
                 break;
             }
         }
-        errands.iter().for_each(|(_, errand)| self.note_mark(errand));
+        errands.iter().for_each(|errand| self.note_mark(errand));
         self.calls.push(last);
         Ok(())
     }
 
     fn is_marked(&self, errand: &Errand<'_>) -> bool {
-        let handler = &self.leases[errand.lease].handler.name;
+        let handler = &self.callers[errand.caller].handler.name;
         self.marks.as_ref().is_some_and(|marks| marks.contains(handler, errand.envelope.identity()))
     }
 
     /// For a second copy further on in this job. A rollback ends the job.
     fn note_mark(&mut self, errand: &Errand<'_>) {
         if let Some(marks) = &mut self.marks {
-            marks.insert(&self.leases[errand.lease].handler.name, errand.envelope.identity());
+            marks.insert(&self.callers[errand.caller].handler.name, errand.envelope.identity());
         }
     }
 
     fn span(
         &self,
-        Errand { lease, envelope, attempts, .. }: &Errand<'_>,
+        Errand { caller, envelope, attempts, .. }: &Errand<'_>,
         turn: &Turn<'a>,
     ) -> Option<Box<Span>> {
         let (context, from) = (&self.plan.context, self.failures.from);
@@ -227,7 +235,7 @@ impl<'a> Courier<'a> {
         let call = Processing {
             context: &context.name,
             group: &context.group,
-            handler: &self.leases[*lease].handler.name,
+            handler: &self.callers[*caller].handler.name,
             topic: &from.topic,
             partition: from.partition,
             offset: turn.received.offset,
@@ -246,9 +254,9 @@ impl<'a> Courier<'a> {
         place: Option<usize>,
     ) -> Result<Called, Fault> {
         let mut span = if traces::is_on() { self.span(&errand, turn) } else { None };
-        let Errand { lease: index, envelope, attempts, is_first, is_last } = errand;
+        let Errand { caller: index, envelope, attempts, is_first, is_last, .. } = errand;
         let (context, handler, attempt) =
-            (&self.plan.context, self.leases[index].handler, attempts.current());
+            (&self.plan.context, self.callers[index].handler, attempts.current());
         let transaction = self.transaction();
         let mark = context.settings.inbox.then_some((&*handler.name, envelope.identity()));
         transaction.is_shared = place.is_some();
@@ -262,7 +270,7 @@ impl<'a> Courier<'a> {
         let call =
             Call { envelope, received: turn.received, attempt, on_fresh_instance, traceparent };
         let start = self.stopwatch.start();
-        let result = self.leases[index].call(call, &mut self.transaction).await;
+        let result = self.callers[index].call(call, &mut self.transaction).await;
         self.stopwatch.stop(index, start);
         if place.is_none() {
             self.stopwatch.interrupt();
@@ -278,7 +286,7 @@ impl<'a> Courier<'a> {
 
         // A mark does not wait through another handler's call, which may be slow.
         let gathers_mark = context.settings.reaches_outside()
-            && !self.leases[index + 1..].iter().any(|later| later.handler.wants(envelope));
+            && !self.callers[index + 1..].iter().any(|later| later.handler.wants(envelope));
         let transaction = self.transaction();
         if place.is_none() && !is_last && result.is_ok() {
             // So that a statement's error is this call's, and not the stream's last one's.
@@ -350,8 +358,8 @@ impl<'a> Courier<'a> {
                     true => self.store.read_marks(&[events[0].identity()]).await,
                     false => Ok(Marks::default()),
                 };
-                for (lease, event, called) in self.calls.drain(..) {
-                    let (handler, envelope) = (self.leases[lease].handler, &events[event]);
+                for (caller, event, called) in self.calls.drain(..) {
+                    let (handler, envelope) = (self.callers[caller].handler, &events[event]);
                     if let Events::Stream(_) = events {
                         progress.handlers.clear();
                     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use berth_core::dead_letter::{Death, LastAttempt};
-use berth_core::envelope::Envelope;
+use berth_core::envelope::{Envelope, trace_id};
 use berth_core::failure::{Code, Failure, FailureKind};
 use berth_core::formats::Poison;
 use berth_core::record::{Received, TopicPartition};
@@ -12,6 +12,7 @@ use berth_core::retry::{self, Attempts};
 use tracing::{error, warn};
 
 use super::delivery::{Called, Verdict};
+use super::job::OUTAGE_PAUSE;
 use super::meters::RETRIED;
 use super::progress::{HandlerProgress, Progress, StuckState};
 use crate::config::{OnExhausted, OnPoison};
@@ -58,7 +59,7 @@ impl Failures<'_> {
                             handler = handler.name,
                             event = envelope.id_for_logs(),
                             %code,
-                            error = error.to_string(),
+                            error = error.text(self.plan.context.settings.reveal_errors),
                             "the database was in the way; next try in {delay:.0?}, with no attempt spent"
                         );
                         progress.set_stuck(
@@ -155,7 +156,7 @@ impl Failures<'_> {
             context = self.plan.context.name,
             handler = handler.name,
             event = envelope.id_for_logs(),
-            source = self.source(received),
+            source = self.from.place(received.offset),
             attempt,
             code = %failure.code,
             error = failure.message.reveal_if(settings.reveal_errors),
@@ -180,7 +181,7 @@ impl Failures<'_> {
         }
         if let Err(error) = self.forgive_marked(events, progress).await {
             self.store.store.note_health(Some(&error));
-            return Verdict::RetryAt(Instant::now() + 4 * BURIAL_PATIENCE);
+            return Verdict::RetryAt(Instant::now() + OUTAGE_PAUSE);
         }
         let halts = |death: &&Death| {
             matches!(death, Death::MaxAttempts(_))
@@ -248,7 +249,7 @@ impl Failures<'_> {
             }
             OnPoison::Halt => self.halt(received, progress, &Death::Poison, Some(cause)),
             OnPoison::Skip => {
-                warn!(context = self.plan.context.name, source = self.source(received), code = %Code::POISON_MESSAGE, cause = cause.to_string(), "skipped");
+                warn!(context = self.plan.context.name, source = self.from.place(received.offset), code = %Code::POISON_MESSAGE, cause = cause.to_string(), "skipped");
                 Verdict::Skipped
             }
         }
@@ -258,7 +259,7 @@ impl Failures<'_> {
         warn!(
             context = self.plan.context.name,
             handler = missing,
-            source = self.source(received),
+            source = self.from.place(received.offset),
             "held, because its handler is not here"
         );
         progress.set_stuck(StuckState::Held, Code::HANDLER_MISSING, Some(missing), None);
@@ -277,7 +278,7 @@ impl Failures<'_> {
         error!(
             context = self.plan.context.name,
             handler,
-            source = self.source(received),
+            source = self.from.place(received.offset),
             code = %death.code(),
             cause = cause.map(Poison::to_string),
             "halted: this partition waits for `berth resume`, `berth skip`, or a change to the context's handlers or settings"
@@ -294,7 +295,7 @@ impl Failures<'_> {
         death: &Death,
         decoded: Option<Result<&Envelope<'_>, &Poison>>,
     ) -> Verdict {
-        let (context, source) = (&self.plan.context, self.source(received));
+        let (context, source) = (&self.plan.context, self.from.place(received.offset));
         let handler = death.last_attempt().map(|last| last.handler.as_str());
         let burial = progress.burial.get_or_insert_with(|| {
             dead_letters::bury(self.producer.clone(), context, self.from, received, death)
@@ -318,6 +319,8 @@ impl Failures<'_> {
             return Verdict::RetryAt(Instant::now() + delay);
         }
         let envelope = decoded.and_then(Result::ok);
+        let traceparent = envelope.and_then(|event| event.traceparent.as_deref());
+        let traceparent = traceparent.or_else(|| received.record.header_text("traceparent"));
         error!(
             context = context.name,
             handler,
@@ -326,13 +329,9 @@ impl Failures<'_> {
             reason = death.reason(),
             code = %death.code(),
             cause = decoded.and_then(Result::err).map(Poison::to_string),
-            trace = envelope.and_then(Envelope::trace_id),
+            trace = traceparent.and_then(trace_id),
             "dead-lettered"
         );
         Verdict::Dead
-    }
-
-    fn source(&self, received: &Received) -> String {
-        format!("{}/{}", self.from, received.offset)
     }
 }

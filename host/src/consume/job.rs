@@ -12,16 +12,16 @@ use std::time::Duration;
 use berth_core::scheduler::Job;
 
 use super::delivery::{Courier, Verdict};
+use super::event::{Assignment, Event};
 use super::ledger::{Ledger, Tally};
 use super::progress::Pending;
-use super::session::{Assignment, Event};
 use super::turn::{Reading, Turn};
 use crate::kafka::Producer;
 use crate::plugins::Plan;
 use crate::store::{ContextStore, ErrorClass, Fault, FaultCause, Origin, SqlError};
 
 /// After this, a job keeps only the record that it is on. So a slow call holds back neither other
-/// keys nor the commit of what came before it, and a reload or a drain takes effect at once.
+/// keys nor the commit of what came before it, and a reload or a drain takes effect when that ends.
 const TIME_SLICE: Duration = Duration::from_millis(10);
 /// The same where each transaction costs a write to disk.
 const TRANSACTIONAL_TIME_SLICE: Duration = Duration::from_millis(50);

@@ -6,8 +6,8 @@ use berth_core::scheduler::{AssignmentId, Outcome, Report, Ticket};
 use serde::{Deserialize, Serialize};
 
 use super::delivery::Verdict;
+use super::event::Event;
 use super::progress::Pending;
-use super::session::Event;
 use super::turn::{Reading, Turn};
 use crate::plugins::Plan;
 
@@ -18,9 +18,11 @@ pub struct Tally {
     pub duplicate: u64,
     pub skipped: u64,
     pub dead: u64,
-    /// Of `skipped` and of `dead`, those that were poison.
+    /// These two are part of the two above.
     #[serde(skip)]
-    pub poison: [u64; 2],
+    pub skipped_poison: u64,
+    #[serde(skip)]
+    pub dead_poison: u64,
 }
 
 impl Tally {
@@ -35,7 +37,8 @@ impl std::ops::AddAssign for Tally {
         self.duplicate += other.duplicate;
         self.skipped += other.skipped;
         self.dead += other.dead;
-        self.poison = [0, 1].map(|kind| self.poison[kind] + other.poison[kind]);
+        self.skipped_poison += other.skipped_poison;
+        self.dead_poison += other.dead_poison;
     }
 }
 
@@ -52,8 +55,8 @@ impl Ledger<'_> {
     pub fn add(&mut self, turn: Turn<'_>, verdict: Verdict) -> bool {
         let is_poison = matches!(turn.reading, Reading::Poison(_));
         match verdict {
-            Verdict::Skipped if is_poison => self.tally.poison[0] += 1,
-            Verdict::Dead if is_poison => self.tally.poison[1] += 1,
+            Verdict::Skipped if is_poison => self.tally.skipped_poison += 1,
+            Verdict::Dead if is_poison => self.tally.dead_poison += 1,
             _ => {}
         }
         let settled = |count: &mut u64| {

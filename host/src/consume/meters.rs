@@ -19,9 +19,17 @@ impl Deliveries {
         Self(FATES.map(|fate| METRICS.deliveries.of([context, topic, fate])))
     }
 
-    pub fn add(&self, &Tally { handled, duplicate, skipped, dead, poison }: &Tally) {
-        let fates =
-            [handled, duplicate, skipped - poison[0], dead - poison[1], poison[0] + poison[1]];
+    pub fn add(
+        &self,
+        &Tally { handled, duplicate, skipped, dead, skipped_poison, dead_poison }: &Tally,
+    ) {
+        let fates = [
+            handled,
+            duplicate,
+            skipped - skipped_poison,
+            dead - dead_poison,
+            skipped_poison + dead_poison,
+        ];
         for (counter, count) in self.0.iter().zip(fates).filter(|(_, count)| *count > 0) {
             counter.inc_by(count);
         }

@@ -3,6 +3,7 @@
 
 mod apart;
 mod delivery;
+mod event;
 mod failures;
 mod job;
 mod ledger;
@@ -25,8 +26,9 @@ use anyhow::Result;
 use tokio::sync::watch;
 use tracing::{error, warn};
 
+use event::Event;
 pub use progress::StuckState;
-use session::{Event, Session};
+use session::Session;
 pub use status::{PartitionStatus, State, Status, StatusLine, StuckRecord};
 pub use steering::fingerprint;
 

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use tracing::info;
 
-use super::session::{Event, Session};
+use super::event::Event;
+use super::session::Session;
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(200);
 

@@ -11,8 +11,9 @@ use berth_core::scheduler::AssignmentId;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
+use super::event::{Assignment, Event};
 use super::meters::Deliveries;
-use super::session::{Assignment, Event, LAST_REQUEST_TIMEOUT, Session};
+use super::session::{LAST_REQUEST_TIMEOUT, Session};
 use crate::kafka::Rebalance;
 use crate::telemetry::metrics::METRICS;
 
@@ -182,7 +183,7 @@ impl Session {
         let is_committed = drain.ids.iter().all(|id| self.scheduler.is_committed(*id));
         let has_time = now < *drain.commit_ends.get_or_insert(now + LAST_REQUEST_TIMEOUT);
         // A commit that is under way must end before this member rejoins, or it could rewind the new owner.
-        if (!is_committed && has_time) || (self.is_committing && !drain.is_stop) {
+        if (!is_committed && has_time) || (self.scheduler.is_committing() && !drain.is_stop) {
             return Ok(ControlFlow::Continue(()));
         }
         if !is_committed {

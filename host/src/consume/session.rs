@@ -5,19 +5,17 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use berth_core::record::TopicPartition;
-use berth_core::scheduler::{Arrival, AssignmentId, Flow, Report, Scheduler};
+use berth_core::scheduler::{Arrival, AssignmentId, Flow, Outcome, Scheduler};
 use tokio::sync::oneshot;
-use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 
+use super::event::{Assignment, Event};
 use super::job::Runner;
 use super::ledger::Tally;
-use super::meters::{self, Deliveries};
+use super::meters::{self};
 use super::progress::Pending;
 use super::readiness::Readiness;
 use super::rebalance::Step;
-use super::status::Status;
 use super::troubles::Troubles;
 use crate::kafka::{Committed, Consumer, Producer, Role};
 use crate::plugins::Plan;
@@ -31,41 +29,6 @@ const MAX_SLEEP: Duration = Duration::from_secs(1);
 /// A stop keeps this much of its time for the last commit, and again for leaving the group.
 pub(super) const LAST_REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub(super) enum Event {
-    /// The consumer has something to poll.
-    Wake,
-    /// An operator has paused, resumed or skipped something.
-    Steered,
-    Plan(Arc<Plan>),
-    Subscribe(BTreeSet<String>),
-    /// The client has heard of these topics.
-    Introduced(BTreeSet<String>),
-    Report {
-        report: Report<Pending>,
-        tally: Tally,
-        plan: Arc<Plan>,
-    },
-    Anchored(Result<()>),
-    /// The assignment on offer was made for other topics or fewer partitions.
-    Outdated,
-    /// The topics that were found anchored.
-    Probed(BTreeSet<String>),
-    Committed(Result<()>),
-    Status(oneshot::Sender<Status>),
-    Stop(Instant),
-}
-
-/// One assignment of a partition, as its jobs see it.
-#[derive(Clone)]
-pub(super) struct Assignment {
-    pub partition: Arc<TopicPartition>,
-    /// Jobs end after their current record.
-    pub drain: CancellationToken,
-    /// Jobs end now, in mid-call.
-    pub fence: CancellationToken,
-    pub deliveries: Arc<Deliveries>,
-}
-
 pub(super) struct Session {
     pub consumer: Consumer,
     pub scheduler: Scheduler<Pending>,
@@ -76,7 +39,6 @@ pub(super) struct Session {
     wanted: BTreeSet<String>,
     pub readiness: Readiness,
     pub step: Option<Step>,
-    pub is_committing: bool,
     pub tally: Tally,
     pub events: mpsc::Sender<Event>,
     pub tokio: tokio::runtime::Handle,
@@ -110,7 +72,6 @@ impl Session {
             wanted: BTreeSet::new(),
             readiness: Readiness::default(),
             step: None,
-            is_committing: false,
             tally: Tally::default(),
             events: events.clone(),
             tokio: tokio::runtime::Handle::current(),
@@ -201,9 +162,13 @@ impl Session {
                     assignment.deliveries.add(&tally);
                     self.troubles.note(&report);
                 }
+                // What an earlier plan stopped a record for may have been mended since.
+                let is_outdated = !Arc::ptr_eq(&plan, &self.plan)
+                    && report.outcomes.iter().any(|(_, outcome)| {
+                        matches!(outcome, Outcome::Held(_) | Outcome::Halted(_))
+                    });
                 self.scheduler.handle_report(report);
-                if !Arc::ptr_eq(&plan, &self.plan) {
-                    // It may have held a record for something that has been mended since.
+                if is_outdated {
                     self.scheduler.handle_release();
                 }
             }
@@ -299,13 +264,11 @@ impl Session {
             |(id, offset)| ((*self.assignments[&id].partition).clone(), Committed::at(offset));
         let commit: Vec<_> = commit.into_iter().map(named).collect();
         let (offsets, events) = (self.consumer.offsets(), self.events.clone());
-        self.is_committing = true;
         self.tokio
             .spawn_blocking(move || drop(events.send(Event::Committed(offsets.commit(commit)))));
     }
 
     fn finish_commit(&mut self, result: Result<()>) {
-        self.is_committing = false;
         METRICS
             .commits
             .of([&self.plan.context.name, if result.is_ok() { "succeeded" } else { "failed" }])

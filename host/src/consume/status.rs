@@ -7,9 +7,10 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
+use super::event::Event;
 use super::ledger::Tally;
 use super::progress::StuckState;
-use super::session::{Event, Session};
+use super::session::Session;
 use crate::store::Skip;
 
 /// Per partition, earliest first.

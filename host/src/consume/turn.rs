@@ -69,8 +69,7 @@ impl<'a> Turn<'a> {
         matches!(self.reading, Reading::Events(Events::Stream(_)))
     }
 
-    /// By an operator.
-    pub fn is_skipped(&self) -> bool {
+    pub fn has_skip_order(&self) -> bool {
         self.progress.as_ref().is_some_and(|progress| progress.skip.is_some())
     }
 

@@ -11,6 +11,7 @@ use std::time::Instant;
 use berth_core::dead_letter::{Death, dead_copy};
 use berth_core::formats::Outbound;
 use berth_core::record::{Received, TopicPartition};
+use tokio::sync::Semaphore;
 use tracing::debug;
 
 pub use browse::{Found, browse};
@@ -20,6 +21,9 @@ pub use shelf::{Left, Request};
 use crate::config::Identity;
 use crate::kafka::{Producer, PublishError, TopicSpec};
 use crate::telemetry::metrics::METRICS;
+
+/// In an outage, each look for a dead topic blocks a thread for seconds.
+static MENDING: Semaphore = Semaphore::const_new(4);
 
 /// Resolves once the dead letter is acknowledged. It need not be polled to get there.
 pub type Burial = Pin<Box<dyn Future<Output = Result<(), PublishError>> + Send + Sync>>;
@@ -43,6 +47,7 @@ pub fn bury(
         METRICS.publish_duration_seconds.of(["dead-letter"]).observe(started.elapsed());
         // It may have been deleted: then the next try finds it again.
         if result.is_err()
+            && let Ok(_turn) = MENDING.try_acquire()
             && let Err(error) = producer.ensure_topic(&topic).await
         {
             debug!(error = format!("{error:#}"), "no dead topic");

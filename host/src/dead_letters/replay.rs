@@ -150,7 +150,7 @@ impl<'a> Replay<'a> {
             let (Identity { group, routes, .. }, source) =
                 (&*self.request.context, &partition.decoder.topic);
             let outbound = Outbound {
-                topic: routes.replay_topic(group, source).unwrap_or_else(|| source.clone()),
+                topic: routes.replay_destination(group, source),
                 record: dead_letter::replay_copy(received, group),
                 timestamp_ms: None,
             };

@@ -144,10 +144,7 @@ impl<'a> Shelf<'a> {
 
 /// The next record, if one comes within [`POLL`].
 pub(super) fn poll(consumer: &Consumer) -> Result<Option<(TopicPartition, Received)>> {
-    Ok(consumer.poll(POLL)?.map(|fetched| {
-        let topic = fetched.topic().to_owned();
-        (TopicPartition { topic, partition: fetched.partition() }, fetched.to_received())
-    }))
+    Ok(consumer.poll(POLL)?.map(|fetched| (fetched.at(), fetched.to_received())))
 }
 
 fn note(names: &mut BTreeSet<String>, name: &str) {

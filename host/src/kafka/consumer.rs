@@ -165,14 +165,6 @@ impl Consumer {
         Offsets(self.client.clone())
     }
 
-    /// Reads outside the group, from an offset or else from the beginning.
-    pub(super) fn read_from(&self, partition: &TopicPartition, offset: Option<i64>) -> Result<()> {
-        Ok(self.client.assign(&partition_list(
-            [partition],
-            offset.map_or(Offset::Beginning, Offset::Offset),
-        )?)?)
-    }
-
     /// Reads outside the group, each partition from its offset, and no other.
     pub fn read_each(&self, starts: &[(TopicPartition, i64)]) -> Result<()> {
         let mut list = TopicPartitionList::new();

@@ -89,11 +89,14 @@ fn most_unread_bytes(cluster: &Cluster, topic: &str) -> Result<usize> {
         }
         consumer.close(Instant::now());
     }
+    let starts = reader.offsets().ends(&partitions, End::Earliest)?;
     let ends = reader.offsets().ends(&partitions, End::Latest)?;
     let mut most = 0;
-    for ((partition, from), end) in partitions.iter().zip(read_up_to).zip(ends) {
-        let (mut next, mut unread) = (from.unwrap_or(0), 0);
-        reader.read_from(partition, from)?;
+    for (((partition, from), start), end) in
+        partitions.into_iter().zip(read_up_to).zip(starts).zip(ends)
+    {
+        let (mut next, mut unread) = (from.unwrap_or(start), 0);
+        reader.read_each(&[(partition, next)])?;
         let deadline = Instant::now() + REQUEST_TIMEOUT;
         while next < end {
             ensure!(Instant::now() < deadline, "the in-process broker does not answer");

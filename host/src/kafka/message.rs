@@ -5,7 +5,7 @@
 use std::ffi::CStr;
 use std::ptr;
 
-use berth_core::record::{Header, Received, Record};
+use berth_core::record::{Header, Received, Record, TopicPartition};
 use rdkafka::Message;
 use rdkafka::bindings::{rd_kafka_header_get_all, rd_kafka_message_headers};
 use rdkafka::message::{BorrowedMessage, OwnedHeaders};
@@ -21,6 +21,10 @@ impl Fetched<'_> {
 
     pub fn partition(&self) -> i32 {
         self.0.partition()
+    }
+
+    pub fn at(&self) -> TopicPartition {
+        TopicPartition { topic: self.topic().to_owned(), partition: self.partition() }
     }
 
     pub fn to_received(&self) -> Received {

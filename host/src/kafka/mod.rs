@@ -10,6 +10,7 @@ mod other_groups;
 mod producer;
 mod properties;
 mod property_catalogue;
+mod property_checks;
 mod topics;
 
 use std::sync::Arc;
@@ -21,7 +22,8 @@ pub use consumer::{Consumer, Rebalance};
 pub use dev_broker::DevBroker;
 pub use offsets::{Committed, End};
 pub use producer::{Acknowledgement, Producer, PublishError};
-pub use properties::{Role, check_properties};
+pub use properties::Role;
+pub use property_checks::check_properties;
 pub use topics::TopicSpec;
 
 use crate::config::{Brokers, KafkaSettings, TopicSettings};

@@ -3,17 +3,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::anyhow;
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::KafkaError;
-use rdkafka::producer::BaseProducer;
-use rdkafka::types::RDKafkaConfRes;
 
 use super::Cluster;
 use super::property_catalogue::CATALOGUE;
-use crate::config::{KafkaSettings, Property, did_you_mean};
+use crate::config::{KafkaSettings, Property};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -28,74 +25,6 @@ pub enum Role {
     Consumer,
     Replayer,
     Admin,
-}
-
-/// Properties that users may not change: the values that do no harm, and the reason.
-const GUARDED: &[(&str, &[&str], &str)] = &[
-    (
-        "request.required.acks",
-        &["all", "-1"],
-        "an acknowledged event could be lost with its leader",
-    ),
-    ("enable.idempotence", &["true"], "a retried send could repeat or reorder events"),
-    (
-        "partitioner",
-        &["murmur2_random", "murmur2"],
-        "a key would reach another partition than from Java",
-    ),
-    (
-        "enable.auto.commit",
-        &["false"],
-        "offsets would be committed before their records are handled",
-    ),
-    (
-        "auto.commit.enable",
-        &["false"],
-        "offsets would be committed before their records are handled",
-    ),
-    ("enable.auto.offset.store", &["false"], "berth decides which offsets are committed"),
-    ("allow.auto.create.topics", &["false"], "topics are created as [topics] says"),
-    ("delivery.report.only.error", &["false"], "berth waits for every acknowledgement"),
-    ("enable.partition.eof", &["false"], "berth follows positions by itself"),
-    ("isolation.level", &["read_committed"], "events of aborted transactions would be handled"),
-    ("auto.offset.reset", &[], "set `start_from` under [defaults] or a context"),
-    ("group.id", &[], "set `group` under [contexts.NAME]"),
-    ("metadata.broker.list", &[], "set `brokers` under [kafka]"),
-    ("message.timeout.ms", &[], "set `publish_timeout` under [kafka]"),
-    ("transactional.id", &[], "berth does not publish in Kafka transactions"),
-];
-
-/// Refuses what librdkafka would, and what would break a guarantee. It connects to nothing.
-pub fn check_properties(settings: &KafkaSettings) -> Result<()> {
-    for property in settings.common.iter().chain(&settings.producer).chain(&settings.consumer) {
-        check_property(property).map_err(|cause| anyhow!("{}: {cause}", property.place))?;
-    }
-    // Some combinations are refused only when a client is made. These have no brokers.
-    let producer = client_config(settings, Role::Publisher).create::<BaseProducer>().map(drop);
-    let consumer = client_config(settings, Role::Consumer).create::<BaseConsumer>().map(drop);
-    producer.and(consumer).map_err(|error| anyhow!("[kafka]: {}", refusal(error)))
-}
-
-fn check_property(Property { name, value, .. }: &Property) -> Result<()> {
-    let verdict = ClientConfig::new().set(name, value).create_native_config();
-    let canonical = match (verdict, CATALOGUE.get(name)) {
-        (Ok(_), Some(canonical)) => canonical,
-        (Ok(_), None)
-        | (Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)), None) => {
-            bail!("librdkafka has no property `{name}`{}", did_you_mean(name, CATALOGUE.keys()))
-        }
-        (Err(error), _) => bail!("`{name}`: {}", refusal(error)),
-    };
-    if canonical.starts_with("ssl.") && canonical.ends_with(".location") && value != "probe" {
-        // OpenSSL's own error does not say what is wrong.
-        std::fs::metadata(value).map_err(|error| anyhow!("`{name}`: {error}"))?;
-    }
-    match GUARDED.iter().find(|(guarded, ..)| guarded == canonical) {
-        Some((_, harmless, reason)) if !harmless.contains(&value.to_lowercase().as_str()) => {
-            bail!("`{name}` cannot be changed: {reason}")
-        }
-        _ => Ok(()),
-    }
 }
 
 /// rdkafka's own text for a refused property repeats the value, which may be a credential.
@@ -143,7 +72,7 @@ impl Cluster {
     }
 }
 
-fn client_config(settings: &KafkaSettings, role: Role) -> ClientConfig {
+pub(super) fn client_config(settings: &KafkaSettings, role: Role) -> ClientConfig {
     let mut config = ClientConfig::new();
     // librdkafka logs at this level only what its `debug` property asks for.
     config.set_log_level(RDKafkaLogLevel::Debug);
@@ -234,6 +163,7 @@ fn client_config(settings: &KafkaSettings, role: Role) -> ClientConfig {
 mod tests {
     use super::*;
     use crate::config::Source;
+    use crate::kafka::check_properties;
 
     fn settings(text: &str) -> KafkaSettings {
         Source::default().parse(text).unwrap().kafka
@@ -266,30 +196,5 @@ mod tests {
         let values = ["retries", "message.timeout.ms", "enable.gapless.guarantee"]
             .map(|name| native.get(name).unwrap());
         assert_eq!(values, ["2147483647", "0", "true"]);
-    }
-
-    #[test]
-    fn a_harmful_or_unknown_property_is_refused_at_its_line() {
-        let cases = [
-            ("acks = 1", "berth.toml:2:1: `acks` cannot be changed"),
-            ("\"request.required.acks\" = 0", "cannot be changed"),
-            ("\"topic.acks\" = 1", "no property"),
-            ("enable.auto.commit = true", "cannot be changed"),
-            ("\"bootstrap.servers\" = \"a\"", "set `brokers`"),
-            ("\"delivery.timeout.ms\" = 5", "set `publish_timeout`"),
-            ("\"sasl.pasword\" = \"hunter2\"", "did you mean `sasl.password`?"),
-            ("\"sasl.jaas.config\" = \"password=hunter2\"", "JAAS"),
-            ("\"session.timeout.ms\" = -4", "outside allowed range"),
-            ("retries = 0", "[kafka]: `retries` must be"),
-        ];
-        for (line, expected) in cases {
-            let message = check_properties(&settings(&format!("[kafka.properties]\n{line}")))
-                .unwrap_err()
-                .to_string();
-            assert!(
-                message.contains(expected) && !message.contains("hunter2"),
-                "{line}: {message}"
-            );
-        }
     }
 }

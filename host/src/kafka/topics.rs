@@ -47,16 +47,6 @@ impl TopicSpec {
 }
 
 impl Producer {
-    /// Every topic that this client may see, with its number of partitions.
-    pub async fn list_topics(&self) -> Result<BTreeMap<String, usize>> {
-        let metadata = self.metadata(None).await?;
-        Ok(metadata
-            .topics()
-            .iter()
-            .map(|topic| (topic.name().to_owned(), topic.partitions().len()))
-            .collect())
-    }
-
     /// Every topic that this client may see, and for each partition in order whether it has a leader.
     pub async fn list_leaders(&self) -> Result<BTreeMap<String, Vec<bool>>> {
         let leaders = |topic: &MetadataTopic| {

@@ -65,9 +65,12 @@ impl PluginFile {
         };
         let may_pass = loaded.as_ref().is_err_and(|error| error.is::<MayPass>());
         self.retry_at = may_pass.then(|| Instant::now() + RETRY_DELAY);
-        self.error = loaded.as_ref().err().map(|error| format!("{error:#}"));
+        let error = loaded.as_ref().err().map(|error| format!("{error:#}"));
+        // A new plan lifts halts, which a try that changes nothing must not.
+        let failed_again = may_pass && error == self.error;
+        self.error = error;
         self.last_good = loaded.map(Arc::new).ok().or(self.last_good.take());
-        true
+        !failed_again
     }
 
     /// The next refresh loads it again, whatever it holds.

@@ -34,6 +34,12 @@ pub struct Problem {
     pub handler: Option<String>,
 }
 
+impl std::fmt::Display for Problem {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", self.place, self.cause)
+    }
+}
+
 impl Problem {
     pub(super) fn new(place: &Path, cause: impl ToString, blocks: bool) -> Self {
         Self { place: place.display().to_string(), cause: cause.to_string(), blocks, handler: None }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use berth_core::dead_letter::Letter;
 use berth_core::failure::is_identifier;
+use berth_core::formats::Decoder;
 use berth_core::names;
 use berth_core::record::{Received, TopicPartition};
 use berth_core::replay::{Cursor, Filter, Finding};
@@ -29,8 +30,15 @@ pub struct Unreplayed {
     pub end: i64,
 }
 
+impl Unreplayed {
+    fn source(&self) -> &str {
+        names::source_topic(&self.context.group, &self.at.topic).unwrap_or_default()
+    }
+}
+
 struct Count {
     letters: Unreplayed,
+    decoder: Decoder,
     /// The next offset to read.
     next: i64,
     by_code: BTreeMap<Option<String>, u64>,
@@ -52,7 +60,8 @@ impl Census {
                 Some(count) => (count.next, count.by_code, count.example),
                 None => (letters.cursor.offset, BTreeMap::new(), None),
             };
-            self.0.insert(letters.at.clone(), Count { letters, next, by_code, example });
+            let decoder = letters.context.routes.decoder(letters.source());
+            self.0.insert(letters.at.clone(), Count { letters, decoder, next, by_code, example });
         }
 
         let unread = self.0.iter().filter(|(_, count)| count.unread() > 0);
@@ -60,12 +69,17 @@ impl Census {
         let (mut unfinished, deadline) = (starts.len(), Instant::now() + READING_TIME);
         consumer.read_each(&starts)?;
         while unfinished > 0 && Instant::now() < deadline {
-            let Some(fetched) = consumer.poll(POLL)? else { continue };
-            let at = TopicPartition {
-                topic: fetched.topic().to_owned(),
-                partition: fetched.partition(),
+            let Some(fetched) = consumer.poll(POLL)? else {
+                // A partition may end in transaction markers, which are never delivered.
+                for (at, position) in consumer.positions()? {
+                    if let Some(count) = self.0.get_mut(&at).filter(|count| count.unread() > 0) {
+                        count.next = count.next.max(position);
+                        unfinished -= usize::from(count.unread() == 0);
+                    }
+                }
+                continue;
             };
-            if let Some(count) = self.0.get_mut(&at).filter(|count| count.unread() > 0) {
+            if let Some(count) = self.0.get_mut(&fetched.at()).filter(|count| count.unread() > 0) {
                 count.take(&fetched.to_received());
                 unfinished -= usize::from(count.unread() == 0);
             }
@@ -79,7 +93,7 @@ impl Census {
     pub fn of(&self, context: &str) -> BTreeMap<String, BTreeMap<Option<String>, u64>> {
         let mut by_topic = BTreeMap::<_, BTreeMap<_, _>>::new();
         for count in self.0.values().filter(|count| count.letters.context.name == context) {
-            let by_code = by_topic.entry(count.source().to_owned()).or_default();
+            let by_code = by_topic.entry(count.decoder.topic.clone()).or_default();
             for (code, letters) in count.by_code.iter().chain([(&None, &count.unread())]) {
                 *by_code.entry(code.clone()).or_default() += letters;
             }
@@ -99,10 +113,6 @@ impl Count {
         (self.letters.end - self.next).max(0) as u64
     }
 
-    fn source(&self) -> &str {
-        names::source_topic(&self.letters.context.group, &self.letters.at.topic).unwrap_or_default()
-    }
-
     fn take(&mut self, received: &Received) {
         let Received { offset, .. } = received;
         if *offset < self.next {
@@ -110,9 +120,8 @@ impl Count {
         }
         self.next = offset + 1;
         let Unreplayed { context, at, cursor, .. } = &self.letters;
-        let decoder = context.routes.decoder(self.source());
-        let letter = Letter::read(received, at, &decoder);
-        if letter.is_from(&decoder.topic, &context.group)
+        let letter = Letter::read(received, at, &self.decoder);
+        if letter.is_from(&self.decoder.topic, &context.group)
             && cursor.judge(&Filter::default(), *offset, &letter) == Finding::Wanted
         {
             // Anyone may write to a dead topic, and prose may quote a payload.

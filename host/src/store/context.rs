@@ -23,6 +23,8 @@ pub struct ContextStore {
     pub store: Arc<Store>,
     /// Half of the pool, so that one context's slow handlers cannot take it all.
     turns: Arc<Semaphore>,
+    /// One connection at a time does not count among the store's `further_turns`.
+    first_turn: Arc<Semaphore>,
     lessons: Mutex<Lessons>,
     commits: AtomicU64,
     emitted_types: Mutex<BTreeSet<String>>,
@@ -38,9 +40,9 @@ struct Lessons {
 }
 
 /// A connection, counted against its context and its pool.
-pub(super) struct Turn {
+pub(super) struct CountedConnection {
     pub connection: Connection,
-    _permits: [OwnedSemaphorePermit; 2],
+    _permits: [OwnedSemaphorePermit; 3],
 }
 
 impl ContextStore {
@@ -50,6 +52,7 @@ impl ContextStore {
             name: name.to_owned(),
             store,
             turns,
+            first_turn: Arc::new(Semaphore::new(1)),
             lessons: Mutex::default(),
             commits: AtomicU64::new(0),
             emitted_types: Mutex::default(),
@@ -58,7 +61,7 @@ impl ContextStore {
 
     /// False while its handlers use statements that would show from one event to the next.
     pub fn may_share(&self) -> bool {
-        !is_recent(self.lessons.lock().stateful_at, LESSON)
+        !is_recent(self.lessons.lock().stateful_at)
     }
 
     /// Transactions of events that this host has committed: a sign that the database serves the context.
@@ -89,7 +92,7 @@ impl ContextStore {
 
     /// Whether an event has come again lately.
     pub fn meets_repeats(&self) -> bool {
-        is_recent(self.lessons.lock().repeat_at, LESSON)
+        is_recent(self.lessons.lock().repeat_at)
     }
 
     pub(super) fn note_repeat(&self) {
@@ -97,7 +100,7 @@ impl ContextStore {
     }
 
     pub(super) fn may_merge(&self) -> bool {
-        !is_recent(self.lessons.lock().merge_failed_at, LESSON)
+        !is_recent(self.lessons.lock().merge_failed_at)
     }
 
     /// Only a statement of one row names its event when it fails.
@@ -106,7 +109,7 @@ impl ContextStore {
     }
 
     pub(super) fn is_serialised(&self) -> bool {
-        is_recent(self.lessons.lock().conflict_at, LESSON)
+        is_recent(self.lessons.lock().conflict_at)
     }
 
     /// Shared transactions that touch the same rows take turns: making them smaller collapses.
@@ -138,19 +141,21 @@ impl ContextStore {
         }
     }
 
-    pub(super) async fn turn(&self) -> Result<Turn, SqlError> {
-        let own = self.turns.clone().acquire_owned().await.map_err(SqlError::disconnected)?;
-        let shared = self
-            .store
-            .context_turns
-            .clone()
-            .acquire_owned()
-            .await
-            .map_err(SqlError::disconnected)?;
-        Ok(Turn { connection: self.store.connect().await?, _permits: [own, shared] })
+    pub(super) async fn turn(&self) -> Result<CountedConnection, SqlError> {
+        let take = async |turns: &Arc<Semaphore>| {
+            turns.clone().acquire_owned().await.map_err(SqlError::disconnected)
+        };
+        let own = take(&self.turns).await?;
+        let rank = tokio::select! {
+            biased;
+            first = take(&self.first_turn) => first?,
+            further = take(&self.store.further_turns) => further?,
+        };
+        let _permits = [own, rank, take(&self.store.context_turns).await?];
+        Ok(CountedConnection { connection: self.store.connect().await?, _permits })
     }
 }
 
-fn is_recent(time: Option<Instant>, within: Duration) -> bool {
-    time.is_some_and(|time| time.elapsed() < within)
+fn is_recent(time: Option<Instant>) -> bool {
+    time.is_some_and(|time| time.elapsed() < LESSON)
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::statement::{Author, Statement};
-use super::{Access, Value, postgres, sqlite};
+use super::{Access, OWN_TIMEOUT, Value, postgres, sqlite};
 use crate::config::DatabaseUrl;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -125,9 +125,9 @@ impl Dialect {
         })
     }
 
-    pub(super) fn begin_own(self, access: Access, timeout: Duration) -> Vec<Statement> {
+    pub(super) fn begin_own(self, access: Access) -> Vec<Statement> {
         let timeouts = Timeouts {
-            statement: timeout,
+            statement: OWN_TIMEOUT,
             lock: Duration::from_secs(10),
             idle: Duration::from_secs(10),
         };

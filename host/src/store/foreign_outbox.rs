@@ -8,7 +8,7 @@ use berth_core::failure::Code;
 use super::outbox::MAX_PAYLOAD_BYTES;
 use super::outbox_tools::MAX_LISTED;
 use super::statement::Statement;
-use super::{Access, OutboxRow, OutboxStats, SqlError, Store, Value};
+use super::{OutboxRow, OutboxStats, SqlError, Store, Value};
 use crate::config::{ForeignOutbox, Shape};
 
 /// Neither table has an index in the order of sending, so one sort serves this many rows.
@@ -16,6 +16,8 @@ const MAX_LISTED_ROWS: usize = 200_000;
 
 /// Spelt so that no plan goes through the index of pending rows, where the id would do.
 const IS_PENDING: &str = "status || '' = 'pending'";
+/// The kit's code for a row behind a failed one of its key.
+const HELD: &str = "OUTBOX_HELD_FOR_ORDER";
 
 pub struct ForeignTable {
     pub store: Arc<Store>,
@@ -127,7 +129,7 @@ impl ForeignTable {
         let (next_try, mut label) = (dialect.after("$3"), None);
         let fail = if self.is_kits() {
             let hold = format!(
-                "update {table} set last_error_code = 'OUTBOX_HELD_FOR_ORDER' where id = any($1) and last_error_code is null and {IS_PENDING}"
+                "update {table} set last_error_code = '{HELD}' where id = any($1) and last_error_code is null and {IS_PENDING}"
             );
             statements.extend(
                 (!held.is_empty()).then(|| Statement::new(hold, [dialect.text_list(held)])),
@@ -157,20 +159,17 @@ impl ForeignTable {
             ];
             Statement::new(&*fail, Vec::from_iter(params.into_iter().chain(label.clone())))
         }));
-        if statements.is_empty() {
-            return Ok(());
-        }
-        self.store.transact::<0>(Access::Write, statements).await.map(drop)
+        self.store.write_all(statements).await
     }
 
     pub async fn stats(&self) -> Result<OutboxStats, SqlError> {
         let table = &self.name;
         let (counts, stuck) = match self.settings.shape {
             Shape::Kit => {
-                let is_failed = "status = 'pending' and last_error_code <> 'OUTBOX_HELD_FOR_ORDER'";
+                let is_failed = format!("status = 'pending' and last_error_code <> '{HELD}'");
                 let counts = format!(
                     "select count(*) filter (where status = 'pending' and ({is_failed}) is not true), \
-                     count(*) filter (where status = 'pending' and last_error_code = 'OUTBOX_HELD_FOR_ORDER'), 0, \
+                     count(*) filter (where status = 'pending' and last_error_code = '{HELD}'), 0, \
                      count(*) filter (where {is_failed}), count(*) filter (where status = 'dead'), \
                      extract(epoch from now() - min(created_at) filter (where status = 'pending'))::bigint \
                      from {table} where status <> 'published'"

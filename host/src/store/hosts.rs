@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::statement::Statement;
-use super::{Access, SqlError, Store};
+use super::{SqlError, Store};
 
 /// A host that was killed is forgotten this long after its last report.
 const LIFETIME: Duration = Duration::from_secs(60);
@@ -28,7 +28,7 @@ impl Store {
             Statement::new(prune, [super::Value::Real(-LIFETIME.as_secs_f64())]),
             Statement::new(write, [host.into(), report.into()]),
         ];
-        self.transact::<0>(Access::Write, statements).await.map(drop)
+        self.write_all(statements).await
     }
 
     /// For a report that has not changed, which is then not written again. False if it is gone.

@@ -8,7 +8,7 @@ use tracing::info;
 
 use super::dialect::Timeouts;
 use super::statement::Statement;
-use super::{Access, Connection, ContextStore, Dialect, Rows, SqlError};
+use super::{Access, Connection, ContextStore, Dialect, ErrorClass, Rows, SqlError};
 
 /// A migration may build an index, but must not queue the application behind a lock that it waits for.
 const TIMEOUTS: Timeouts = Timeouts {
@@ -60,8 +60,12 @@ impl MigrationError {
             Self::Edited(file) => (file, "it differs from the one that was applied; restore it, and put the change into a new migration".to_owned()),
             Self::Late(file) => (file, "a migration with a higher number has been applied; give it a higher one".to_owned()),
             Self::Failed(file, error) => {
-                let reason = if reveal_errors { error.revealed() } else { error.to_string() };
-                let hint = if matches!(&*error.state, "0A000" | "2D000") { "; berth runs each file in one transaction, so it must not begin or end one" } else { "" };
+                let reason = error.text(reveal_errors);
+                let hint = match &*error.state {
+                    "0A000" | "2D000" => "; berth runs each file in one transaction, so it must not begin or end one",
+                    "23503" if !reveal_errors => "; it leaves rows whose foreign key has no parent",
+                    _ => "",
+                };
                 (file, format!("it failed with {reason}{hint}"))
             }
         })
@@ -139,7 +143,10 @@ impl ContextStore {
             dialect.pick("select 1 where false", "select 1 from pragma_foreign_key_check limit 1"),
             [],
         ));
-        let failed = |error| MigrationError::Failed(file.clone(), error);
+        let failed = |error: SqlError| match error.class() {
+            ErrorClass::Disconnected => MigrationError::Database(error),
+            _ => MigrationError::Failed(file.clone(), error),
+        };
         let orphans = connection.run(statements, TIMEOUTS.statement).await.map_err(failed)?;
         if orphans.iter().any(|rows| !rows.values.is_empty()) {
             return Err(failed(SqlError::new(

@@ -4,6 +4,7 @@ mod catalogue;
 mod context;
 mod dialect;
 mod emit;
+mod error;
 mod foreign_outbox;
 mod hosts;
 mod inbox;
@@ -35,18 +36,19 @@ use catalogue::Catalogue;
 pub use context::ContextStore;
 pub use dialect::Dialect;
 pub use emit::NewRow;
+pub use error::{ErrorClass, Origin, SqlError};
 pub use foreign_outbox::{Failed, ForeignRow, ForeignTable, Unsent};
 pub use hosts::HostRow;
 pub use inbox::{Mark, Marks};
 pub use lease::Lease;
 pub use migrations::Migration;
-pub use outbox::{Backlog, OutboxRow, Settlement};
+pub use outbox::{Backlog, MAX_PAYLOAD_BYTES, OutboxRow, Settlement};
 pub use outbox_tools::{OutboxStats, Selection};
 use pool::{Connection, Pool};
 use recent::Recent;
 pub use schema::schema_script;
 use statement::Statement;
-pub use statement::{ErrorClass, Origin, Rows, SqlError, Value};
+pub use statement::{Rows, Value};
 pub use steering::{Skip, Steering};
 pub use subscriptions::{Announcement, Subscriptions};
 pub use transaction::{Fault, FaultCause, Refusal, Transaction};
@@ -56,6 +58,7 @@ use crate::config::{DatabaseSettings, DatabaseUrl};
 /// Connections for berth's own work, beside those of the contexts, so that handlers cannot starve it.
 const OWN_CONNECTIONS: usize = 4;
 const OWN_TIMEOUT: Duration = Duration::from_secs(60);
+const PEEK_TIMEOUT: Duration = Duration::from_secs(1);
 const CATALOGUE_AGE: Duration = Duration::from_secs(10);
 /// Contexts ask together, once a second.
 const SUBSCRIPTIONS_AGE: Duration = Duration::from_millis(500);
@@ -69,6 +72,8 @@ pub struct Store {
     pool: Arc<Pool>,
     own_turns: Semaphore,
     context_turns: Arc<Semaphore>,
+    /// Fewer, so that a few slow contexts always leave the others a first connection.
+    further_turns: Arc<Semaphore>,
     max_connections: usize,
     creates_tables: bool,
     schema: OnceCell<()>,
@@ -101,6 +106,7 @@ impl Store {
             pool: Pool::new(url),
             own_turns: Semaphore::new(OWN_CONNECTIONS),
             context_turns: Arc::new(Semaphore::new(max_connections)),
+            further_turns: Arc::new(Semaphore::new(max_connections * 5 / 8)),
             max_connections,
             creates_tables,
             schema: OnceCell::new(),
@@ -135,7 +141,7 @@ impl Store {
         access: Access,
         statements: Vec<Statement>,
     ) -> Result<[Rows; N], SqlError> {
-        let mut all = self.dialect.begin_own(access, OWN_TIMEOUT);
+        let mut all = self.dialect.begin_own(access);
         all.extend(statements);
         all.push(Statement::new("commit", []));
         let result = connection.run(all, OWN_TIMEOUT).await;
@@ -154,12 +160,19 @@ impl Store {
     async fn peek(&self, sql: &str, params: impl Into<Vec<Value>>) -> Result<Rows, SqlError> {
         let _turn = self.own_turns.acquire().await;
         let statements = self.dialect.planner().into_iter().chain([Statement::query(sql, params)]);
-        Ok(self.connect().await?.run(statements.collect(), Duration::ZERO).await?.remove(0))
+        Ok(self.connect().await?.run(statements.collect(), PEEK_TIMEOUT).await?.remove(0))
     }
 
     async fn write(&self, sql: &str, params: impl Into<Vec<Value>>) -> Result<Rows, SqlError> {
         let [rows] = self.transact(Access::Write, vec![Statement::query(sql, params)]).await?;
         Ok(rows)
+    }
+
+    async fn write_all(&self, statements: Vec<Statement>) -> Result<(), SqlError> {
+        if statements.is_empty() {
+            return Ok(());
+        }
+        self.transact::<0>(Access::Write, statements).await.map(drop)
     }
 
     async fn connect(&self) -> Result<Connection, SqlError> {

@@ -13,11 +13,11 @@ use super::statement::Statement;
 use super::{Access, Dialect, Lease, Rows, SqlError, Store, Value};
 
 /// A row with more is not even read. No usual broker takes a record of this size.
-pub(super) const MAX_PAYLOAD_BYTES: usize = 32 << 20;
+pub const MAX_PAYLOAD_BYTES: usize = 32 << 20;
 const MAX_FIELD_BYTES: usize = 1 << 20;
 /// Rows that come due, and keys that are freed, per statement.
 const STEP: usize = 1_000;
-const PENDING: &str = "lane is null and due_at is null";
+pub(super) const PENDING: &str = "lane is null and due_at is null";
 
 static SELECT_PENDING: LazyLock<String> =
     LazyLock::new(|| select_rows(&format!("{PENDING} and sequence >= $2"), "sequence"));
@@ -191,14 +191,12 @@ impl Store {
                 ],
             )
         }));
-        if statements.is_empty() {
-            return Ok(());
-        }
-        if dialect == Dialect::Postgres && held.is_empty() && failed.is_empty() {
+        if dialect == Dialect::Postgres && !sent.is_empty() && held.is_empty() && failed.is_empty()
+        {
             // If the database loses a delete, the rows are sent again, as after a crash of this host.
             statements.push(Statement::new("set local synchronous_commit = off", []));
         }
-        self.transact::<0>(Access::Write, statements).await.map(drop)
+        self.write_all(statements).await
     }
 
     /// Gives scheduled rows a new place, at the end of the order.
@@ -217,7 +215,7 @@ impl Store {
         let statements = sequences.iter().flat_map(|sequence| {
             steps.iter().map(|sql| Statement::new(&**sql, [(*sequence).into()]))
         });
-        self.transact::<0>(Access::Write, statements.collect()).await.map(drop)
+        self.write_all(statements.collect()).await
     }
 
     /// The lanes whose held rows have no failed or dead one before them.
@@ -244,7 +242,7 @@ impl Store {
         let statements = shares.into_iter().map(|(lane, rows)| {
             Statement::new(free, [lane.into(), lease.owner.as_str().into(), (rows as i64).into()])
         });
-        self.transact::<0>(Access::Write, statements.collect()).await.map(drop)
+        self.write_all(statements.collect()).await
     }
 }
 
@@ -322,18 +320,4 @@ fn outbox_rows(rows: Rows) -> Vec<OutboxRow> {
         tenant_id: tenant_id.into_text(),
     };
     rows.tuples().map(row).collect()
-}
-
-/// How both kinds of outbox read their cells.
-impl Value {
-    pub(super) fn into_bytes(self) -> Option<Vec<u8>> {
-        match self {
-            Self::Blob(bytes) => Some(bytes),
-            other => other.into_text().map(String::into_bytes),
-        }
-    }
-
-    pub(super) fn count(&self) -> Option<u32> {
-        self.integer()?.try_into().ok()
-    }
 }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::outbox::PENDING;
 use super::statement::Statement;
 use super::{Access, SqlError, Store, Value};
 
@@ -11,12 +12,12 @@ pub(super) const MAX_LISTED: usize = 20;
 pub struct OutboxStats {
     /// Due, and not failed. It includes `held`.
     pub pending: i64,
-    /// Behind a failed or dead row of their key.
+    /// Behind a failed or dead row of their key, or set aside so that other keys pass.
     pub held: i64,
     pub scheduled: i64,
     pub failed: i64,
     pub dead: i64,
-    /// The age of the oldest row that is not scheduled, by its `occurred_at`.
+    /// The age of the oldest row that is not scheduled. Debezium's rows have one only once they fail.
     pub oldest_seconds: Option<i64>,
     /// The first failed and dead rows.
     pub stuck: Vec<StuckRow>,
@@ -61,7 +62,7 @@ impl Store {
             )
         };
         let parts = [
-            ("lane is null and due_at is null", "sequence"),
+            (PENDING, "sequence"),
             ("lane is not null", "lane, sequence"),
             ("lane is null and due_at is not null", self.dialect.due().0),
         ];

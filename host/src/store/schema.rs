@@ -31,7 +31,7 @@ impl Store {
         {
             return Ok(());
         }
-        let mut begin = self.dialect.begin_own(Access::Write, OWN_TIMEOUT);
+        let mut begin = self.dialect.begin_own(Access::Write);
         begin.extend(self.dialect.lock("schema"));
         connection.run(begin, OWN_TIMEOUT).await?;
 

@@ -82,7 +82,7 @@ impl Session {
         )?;
         let is_foreign = Arc::new(AtomicBool::new(false));
         let flag = is_foreign.clone();
-        // SQLite's own reading of a statement decides here, so no spelling gets past it.
+        // For what `sql_guard` misses. It does not see a cached statement, such as berth's own `commit`.
         connection.authorizer(Some(move |request: AuthContext<'_>| match request.action {
             _ if !flag.load(Ordering::Relaxed) => Authorization::Allow,
             AuthAction::Transaction { .. }

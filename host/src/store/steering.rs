@@ -129,7 +129,7 @@ impl ContextStore {
         let mut params = skip.columns(&self.name);
         params.extend([skip.code.as_str().into(), SKIP_LIFETIME.into()]);
         let statements = vec![Statement::new(prune, []), Statement::new(insert, params)];
-        self.store.transact::<0>(Access::Write, statements).await.map(drop)
+        self.store.write_all(statements).await
     }
 }
 
@@ -152,6 +152,6 @@ impl Skip {
 
 impl std::fmt::Display for Skip {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}/{}", self.at, self.offset)
+        f.write_str(&self.at.place(self.offset))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use berth_core::pattern::TypePattern;
 
 use super::statement::Statement;
-use super::{Access, ContextStore, SqlError, Store, Value};
+use super::{ContextStore, SqlError, Store, Value};
 
 /// Event types, by handler.
 pub type Subscriptions = BTreeMap<String, Vec<TypePattern>>;
@@ -46,7 +46,7 @@ impl ContextStore {
         };
         let store = &self.store;
         if !changed.is_empty() {
-            store.transact::<0>(Access::Write, changed.iter().map(record).collect()).await?;
+            store.write_all(changed.iter().map(record).collect()).await?;
             store.subscriptions.forget().await;
         }
         let recorded = store.subscriptions.get(store.read_subscriptions()).await?;

@@ -11,7 +11,7 @@ use std::time::Duration;
 use berth_core::sql_guard::{Effect, Syntax, classify, words};
 use foldhash::HashMap;
 
-use super::context::Turn;
+use super::context::CountedConnection;
 use super::dialect::Timeouts;
 use super::merge::{Merger, Owner};
 use super::statement::Statement;
@@ -72,7 +72,7 @@ pub struct Transaction {
     pub is_shared: bool,
     context: Arc<ContextStore>,
     call_timeout: Duration,
-    turn: Option<Turn>,
+    turn: Option<CountedConnection>,
     marks: Vec<Mark>,
     statements: Vec<(Owner, Statement)>,
     emits: Vec<NewRow>,
@@ -386,6 +386,8 @@ impl Transaction {
         if owner == Owner::OwnTable && !error.state.starts_with("22") {
             error.origin = Origin::OwnTable;
         }
+        let lacks_grant = error.origin == Origin::OwnTable && error.state.starts_with("42");
+        error.is_about_events = error.index.is_some() && !lacks_grant;
         let is_marked = error.state == "23505" && error.origin == Origin::OwnTable;
         if is_marked {
             self.context.note_repeat();

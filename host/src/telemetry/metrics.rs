@@ -88,7 +88,7 @@ impl Metrics {
     pub fn count_failure(&self, context: &str, handler: &str, code: &Code) {
         let mut codes = self.codes.lock();
         let known = codes.entry(context.to_owned()).or_default();
-        if known.len() < MAX_CODES {
+        if code.is_own() || known.len() < MAX_CODES {
             known.insert(code.to_string());
         }
         let label = if known.contains(code.as_str()) { code.as_str() } else { "OTHER" };

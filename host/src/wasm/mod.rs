@@ -1,5 +1,6 @@
 //! Runs handlers as WASI components. No type of wasmtime leaves this module.
 
+mod caller;
 mod capabilities;
 mod cause;
 mod clock;
@@ -13,7 +14,8 @@ mod runtime;
 mod stand_in;
 mod timers;
 
-pub use handler::{Call, Handler, Lease, MayPass};
+pub use caller::{Call, Caller};
+pub use handler::{Handler, MayPass};
 pub use runtime::Runtime;
 pub use stand_in::{CannedReply, StandIn};
 

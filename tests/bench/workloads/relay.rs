@@ -34,6 +34,7 @@ pub fn run(options: &Options) -> Bars {
             relay(&backlog, options)
         }),
         row(TEN_KEYS, || berth(&few_keys, options)),
+        row("berth, behind a slow key", || behind_a_slow_key(&backlog, options)),
     ];
     let table = Table::measure(&format!("Relay: {}", backlog.shape), options, rows);
     let bar = table.bar("Relay: Debezium", ["berth", "Debezium"], Rate, Target::AtLeast(2.0));
@@ -60,6 +61,23 @@ fn relay(Backlog { site, shape, topic, .. }: &Backlog, options: &Options) -> Sam
     sample
 }
 
+/// One key's rows come first, and change topic each time. Until the other keys' have been sent.
+fn behind_a_slow_key(backlog: &Backlog, options: &Options) -> Sample {
+    let Backlog { site, shape, topic, .. } = backlog;
+    empty(backlog);
+    site.database.execute(&format!(
+        "insert into berth_outbox (type, key) select 'slow-' || n % 2, 'slow' from generate_series(1, {}) as n",
+        shape.events / 25
+    ));
+    insert_rows(site, *shape);
+    site.configure_layers(&[&options.settings]);
+    let mut host = site.start();
+    let sample = measure::drain(&[host.pid()], shape.events, || records_in(topic));
+    host.stop();
+    verify_orders(topic, shape.events);
+    sample
+}
+
 fn debezium(backlog: &Backlog, worker: &Debezium, settings: &str) -> Sample {
     let connector = worker.prepare(backlog);
     fill(backlog);
@@ -76,9 +94,13 @@ fn select_and_delete(backlog: &Backlog) -> Sample {
     stopwatch.stop(backlog.shape.events)
 }
 
-fn fill(backlog: &Backlog) {
+fn empty(backlog: &Backlog) {
     backlog.renew(&backlog.topic);
     backlog.site.database.execute("truncate berth_outbox");
+}
+
+fn fill(backlog: &Backlog) {
+    empty(backlog);
     insert_rows(&backlog.site, backlog.shape);
 }
 

@@ -124,6 +124,10 @@ fn codes_past_the_cap_share_one_label() {
         &[("handler_failures_total", "", 40), ("handler_failures_total", "OTHER", 8)],
     );
     assert_eq!(host.get("/metrics").1.matches("berth_handler_failures_total{").count(), 33);
+    site.publish([acting("crash", "panic")]);
+    until("berth's own code", || {
+        value(&host.get("/metrics").1, "handler_failures_total", "TRAP").is_some()
+    });
 }
 
 #[test]

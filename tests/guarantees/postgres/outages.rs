@@ -120,3 +120,34 @@ fn a_frozen_replica_does_not_keep_its_mark_from_the_new_owner() {
         (vec!["1".to_owned()], vec![0])
     );
 }
+
+#[test]
+fn two_slow_contexts_leave_a_third_its_connection() {
+    let site = with_effects(
+        "defaults.ordering = 'key'\ndefaults.timeout = '10m'\ndatabase.max_connections = 8",
+    );
+    site.deploy("b", "h v1 t");
+    site.deploy("c", "h v1 u");
+    let host = site.run();
+    site.publish(numbered(
+        0..16,
+        |_| json!({"steps": [query("select 1", json!([]))], "sleep_ms": 500_000}),
+    ));
+    let open =
+        "pg_stat_activity where datname = current_database() and state = 'idle in transaction'";
+    until("all the connections that they may have", || site.database.count(open) >= 7);
+    site.publish([crate::with(doing("third", [effect()]), "type", "u")]);
+    until("its effect", || effects(&site) == ["third"]);
+    assert_eq!(host.handled_ids(), ["third"]);
+}
+
+#[test]
+fn a_database_that_the_settings_stop_naming_does_not_keep_the_host_unready() {
+    let site = with_effects("");
+    let host = site.run();
+    let mistyped = site.database.url.replace(&site.id, "no-such-one");
+    site.configure(&format!("contexts.a-ID.database = '{mistyped}'"));
+    until("the fault", || host.get("/readyz").1.contains("no-such-one"));
+    site.configure("");
+    host.await_ready();
+}

@@ -73,6 +73,16 @@ fn batch_1_shares_no_transaction() {
 }
 
 #[test]
+fn an_event_that_reads_row_versions_shares_no_transaction() {
+    let site = with_effects("");
+    let versions = || query("select xmin::text from effects limit 1", json!([]));
+    site.publish((0..50).map(|id| doing(&id.to_string(), [effect(), versions()])));
+    let _host = site.run();
+    site.await_committed("a", "t");
+    assert_eq!(transactions(&site), 50);
+}
+
+#[test]
 fn events_that_fight_over_rows_take_turns_and_spend_no_attempt() {
     let site = with_effects("topics.partitions = 6\ndefaults.retry.max_attempts = 1");
     site.database

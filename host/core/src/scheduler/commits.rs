@@ -32,6 +32,10 @@ impl<T> Scheduler<T> {
         }
     }
 
+    pub fn is_committing(&self) -> bool {
+        self.commit_in_flight
+    }
+
     /// Whether the broker has acknowledged the partition's watermark.
     pub fn is_committed(&self, id: AssignmentId) -> bool {
         self.partitions.get(&id).is_none_or(|partition| partition.uncommitted().is_none())

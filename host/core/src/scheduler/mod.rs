@@ -288,6 +288,7 @@ impl<T> Scheduler<T> {
     }
 
     /// The partition's records that are in memory and not out with a job, earliest first.
+    #[cfg(test)]
     pub fn resting(&self, id: AssignmentId) -> impl Iterator<Item = &T> {
         self.partitions.get(&id).into_iter().flat_map(|partition| partition.window.resting())
     }

@@ -8,6 +8,8 @@ use std::collections::hash_map::Entry;
 
 use super::{Ordering, Outcome, Ticket};
 
+const KEPT_SLOTS: usize = 16_384;
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct Limit {
     pub records: usize,
@@ -225,6 +227,7 @@ impl<T> Window<T> {
         Some(Watermark { offset, records_passed: self.first_sequence })
     }
 
+    #[cfg(test)]
     pub fn resting(&self) -> impl Iterator<Item = &T> {
         self.slots.iter().filter_map(|slot| slot.record.as_ref())
     }
@@ -251,6 +254,10 @@ impl<T> Window<T> {
         }
         while self.slots.pop_front_if(|slot| slot.state == State::Settled).is_some() {
             self.first_sequence += 1;
+        }
+        // Settled slots pile up behind a failing key.
+        if self.slots.capacity() > KEPT_SLOTS.max(8 * self.slots.len()) {
+            self.slots.shrink_to(self.slots.capacity() / 2);
         }
     }
 

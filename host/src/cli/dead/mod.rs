@@ -65,7 +65,7 @@ impl Selection {
         let Self { context: name, types, code, since, until, ids, limit } = self;
         let context = settings.context(&name);
         // From the cluster, so that no plugins are needed, and topics that no handler reads today are found.
-        let topics = producer.list_topics().await?;
+        let topics = producer.list_leaders().await?;
         let is_dead = |topic: &&String| {
             names::source_topic(&context.group, topic).is_some_and(|it| topics.contains_key(it))
         };

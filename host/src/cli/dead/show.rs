@@ -112,7 +112,7 @@ impl Stage {
         let source = names::source_topic(group, &at.topic).context("not a dead topic")?;
         let record = dead_letter::replay_copy(received, group);
         let received = Arc::new(Received { record, ..**received });
-        let topic = routes.replay_topic(group, source).unwrap_or(source.to_owned());
+        let topic = routes.replay_destination(group, source);
         let (at, decoder) = (Arc::new(TopicPartition { topic, ..**at }), routes.decoder(source));
         let Ok(events) = decoder.decode(&received, &at) else { return Ok(Vec::new()) };
         let reruns = rerun(&self.plan, &self.store, &at, &received, &events).await;
@@ -128,7 +128,7 @@ impl<'a> Whole<'a> {
         };
         Self {
             summary: Summary::of(found),
-            position: format!("{}/{offset}", found.at),
+            position: found.at.place(*offset),
             key: record.key().map(Bytes::of),
             headers: record.headers().map(header).collect(),
             value: record.value().map(Bytes::of),

@@ -22,6 +22,8 @@ use crate::store::{ContextStore, SqlError};
 
 /// For replicas to obey. The order stands whether or not they have by then.
 const PATIENCE: Duration = Duration::from_secs(12);
+/// Until then, a report of an idle context may be older than its start.
+const FRESH_REPORTS: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
@@ -122,8 +124,13 @@ impl Target {
         };
         let is_done =
             |it: &Replica| !it.is_silent && (has_obeyed(&it.status) || is_idle(&it.status));
-        let replicas =
-            self.watch(PATIENCE, |all| all.iter().all(|it| it.is_silent || is_done(it))).await?;
+        let ordered_at = Instant::now();
+        let all_are_done = |all: &[Replica]| {
+            let have_obeyed = !all.is_empty() && all.iter().all(|it| has_obeyed(&it.status));
+            (have_obeyed || ordered_at.elapsed() >= FRESH_REPORTS)
+                && all.iter().all(|it| it.is_silent || is_done(it))
+        };
+        let replicas = self.watch(PATIENCE, all_are_done).await?;
         let (done, awaited): (Vec<_>, Vec<_>) = replicas.into_iter().partition(is_done);
         let awaited = awaited.into_iter().map(|replica| replica.host).collect();
         Ok(Obeyed { context: self.store.name.clone(), paused, replicas: done.len(), awaited })

@@ -71,6 +71,10 @@ impl Client {
             answer = read_answer(&mut reader, &mut self.incoming, statements) => answer?,
         };
         self.status = Some(status);
+        // Else a busy connection would keep the room of its largest row.
+        if self.incoming.is_empty() && self.incoming.try_reclaim(1 << 20) {
+            self.incoming = BytesMut::new();
+        }
         if result.is_err() || !self.is_in_transaction() {
             self.prepared.clear();
         }

@@ -7,7 +7,7 @@ use berth_core::envelope::Envelope;
 use berth_core::failure::Code;
 use berth_core::formats::{Fields, Format, Unfit, raw, wow};
 
-use crate::store::NewRow;
+use crate::store::{MAX_PAYLOAD_BYTES, NewRow};
 use crate::wasm::bindings::berth::handler::outbox::{Draft, Host};
 use crate::wasm::bindings::berth::handler::types::Failure;
 use crate::wasm::guest::Guest;
@@ -36,6 +36,7 @@ impl Guest {
     }
 
     /// Refuses here what would otherwise become a dead row, while the handler's SQL can still be undone.
+    /// Only the broker knows a topic's own size limit.
     fn new_row(
         &self,
         id: &str,
@@ -45,6 +46,9 @@ impl Guest {
         let (routes, cause) = (&self.context.routes, &self.cause);
         if version == 0 {
             return Err(Unfit::field("version", "1 or more"));
+        }
+        if payload.len() > MAX_PAYLOAD_BYTES {
+            return Err(Unfit::TooLarge);
         }
         if delay.is_some_and(|delay| delay > MAX_DELAY) {
             return Err(Unfit::field("delay", "100 years at most"));

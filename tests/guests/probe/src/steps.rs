@@ -18,6 +18,9 @@ pub enum Step {
         key: Option<String>,
         #[serde(default)]
         payload: String,
+        /// Spaces after `payload`.
+        #[serde(default)]
+        padding: usize,
         /// In place of `payload`.
         bytes: Option<Vec<u8>>,
         #[serde(default)]
@@ -47,8 +50,9 @@ impl Step {
                 let values = rows.values.iter().map(|row| Json::from_iter(row.iter().map(cell)));
                 json!({"columns": rows.columns, "rows": Json::from_iter(values), "affected": rows.affected})
             }),
-            Self::Emit { r#type, key, payload, bytes, attributes, delay_ms } => {
-                let draft = Draft { event_type: r#type.clone(), version: 1, payload: bytes.clone().unwrap_or(payload.clone().into()), key: key.clone(), attributes: attributes.clone() };
+            Self::Emit { r#type, key, payload, padding, bytes, attributes, delay_ms } => {
+                let payload = payload.clone() + &" ".repeat(*padding);
+                let draft = Draft { event_type: r#type.clone(), version: 1, payload: bytes.clone().unwrap_or(payload.into()), key: key.clone(), attributes: attributes.clone() };
                 delay_ms.map_or_else(|| outbox::emit(&draft), |delay_ms| outbox::schedule(&draft, delay_ms)).map(Json::from)
             }
             Self::Fetch { url, body, first_byte_ms, is_left } => Ok(request(url, body, *first_byte_ms, *is_left)),
