@@ -60,6 +60,28 @@ fn a_replay_reaches_only_its_context_and_only_once() {
 }
 
 #[test]
+fn what_a_replayed_event_emits_has_its_trace_and_correlation() {
+    let trace = "00-5d1c7e0a93b24f6e8a7c41d2b9e03f58-7a3e19c4d05b6f21-01";
+    let site = one_handler("");
+    let host = site.run();
+    let script =
+        json!({"steps": [{"emit": {"type": "out"}}], "act": "reject", "only_version": "v1"});
+    site.publish([with(
+        with(event("1", script), "traceparent", trace),
+        "correlationId",
+        "order-7",
+    )]);
+    host.await_line("dead-lettered");
+    site.deploy("a", "h v2 t");
+    host.await_line("reloaded");
+    assert_eq!(replayed(&site, ""), 1);
+    let emitted = &kafka::await_records(&site.topic("out"), 1)[0];
+    let carried =
+        ["traceparent", "x-correlation-id"].map(|name| kafka::header(emitted, name).unwrap());
+    assert_eq!(carried, [trace, "order-7"]);
+}
+
+#[test]
 fn dying_again_replaces_headers_and_a_replay_does_not_chase_it() {
     let site = one_handler("");
     let (_host, topic, dead_topic) = (site.run(), site.topic("t"), site.dead_topic("a", "t"));

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -54,9 +53,7 @@ pub fn execute(source: Source, arguments: Arguments) -> Result<()> {
 /// Whether the component changed. None after a failure, which is reported.
 pub fn build(handler: &HandlerFolder) -> Option<bool> {
     let build = || {
-        let spinner =
-            output::progress("{spinner} building {msg} ({elapsed})")?.with_message(handler.label());
-        spinner.enable_steady_tick(Duration::from_millis(100));
+        let _spinner = output::spinner(format!("building {}", handler.label()));
         handler.build()
     };
     let report = |error: &anyhow::Error| {

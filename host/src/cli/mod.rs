@@ -208,6 +208,7 @@ fn context_and_handler(path: &str) -> Result<(String, String), &'static str> {
 /// What a host that started now would run.
 async fn load_plans(listing: &Listing, settings: &Settings) -> Result<Vec<Plan>> {
     let (runtime, settings) = (Runtime::new()?, Arc::new(settings.clone()));
+    let _spinner = output::spinner("compiling the handlers".to_owned());
     let load = |name: &String| {
         let (mut folder, runtime, settings) =
             (Folder::new(name, &settings), runtime.clone(), settings.clone());

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -45,4 +46,13 @@ pub fn progress(template: &str) -> Result<ProgressBar> {
     Ok(ProgressBar::no_length()
         .with_style(ProgressStyle::with_template(template)?)
         .with_finish(ProgressFinish::AndClear))
+}
+
+/// For work whose length is unknown. It turns until it is dropped.
+pub fn spinner(work: String) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{spinner} {msg} ({elapsed})").expect("a valid template");
+    let spinner = ProgressBar::new_spinner().with_style(style).with_message(work);
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    spinner.with_finish(ProgressFinish::AndClear)
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use tracing::{info, warn};
 
-use super::output::{Format, plural};
+use super::output::{self, Format, plural};
 use crate::cases::{self, Verdict};
 use crate::config::{DatabaseUrl, Source};
 use crate::toolchains::Selection;
@@ -50,6 +50,7 @@ pub async fn execute(source: Source, arguments: Arguments) -> Result<()> {
         } else if builds && super::build::build(&handler).is_none() {
             report.errors.push(format!("{label}: it could not be built"));
         } else {
+            let _spinner = output::spinner(format!("testing {label}"));
             let scratch = tempfile::tempdir()?;
             let own = DatabaseUrl::Sqlite(scratch.path().join("test.sqlite"));
             let database = source.database.clone().or(Some(own));

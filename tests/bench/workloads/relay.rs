@@ -72,7 +72,8 @@ fn behind_a_slow_key(backlog: &Backlog, options: &Options) -> Sample {
     insert_rows(site, *shape);
     site.configure_layers(&[&options.settings]);
     let mut host = site.start();
-    let sample = measure::drain(&[host.pid()], shape.events, || records_in(topic));
+    // From the host's start, so that the wait for their first row counts.
+    let sample = measure::drain(&[host.pid()], shape.events, || records_in(topic).max(1));
     host.stop();
     verify_orders(topic, shape.events);
     sample
