@@ -41,7 +41,7 @@ fn of_replica(
         (status.state == consume::State::Ready).into(),
     );
     set(("context_paused", "Whether an operator has paused the context"), status.paused.into());
-    set(("in_flight_records", "Records that are out with jobs"), status.in_flight);
+    set(("in_flight_records", "Records that are being handled"), status.in_flight);
     set(("assigned_partitions", "Partitions that this host has"), status.partitions.len());
     set(
         ("plugin_problems", "Files that do not load, and recorded handlers that are not here"),

@@ -38,7 +38,7 @@ const USAGE_EXIT_CODE: i32 = 2;
 
 const OVERVIEW: &str = "\
 Results go to standard output, and the rest to standard error. The exit code is 0 for success,
-1 for a failure, and 2 for a mistake in the command line.
+1 for a failure, 2 for a mistake in the command line, and 70 for a bug in berth.
 
 Example:
   berth new billing/invoice-on-order --lang python

@@ -47,7 +47,7 @@ impl PluginFile {
         self.read_if_changed(path)
     }
 
-    /// Returns whether the content changed.
+    /// Returns whether the plan must be made anew.
     pub async fn refresh(
         &mut self,
         reading: Reading,

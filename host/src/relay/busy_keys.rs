@@ -41,8 +41,9 @@ impl Tail {
 pub struct Rations(HashMap<String, usize>);
 
 impl Rations {
-    pub fn start_over(&mut self, lane: String) {
-        self.0.insert(lane, FIRST_RATION);
+    /// Returns whether the lane is new here.
+    pub fn start_over(&mut self, lane: String) -> bool {
+        self.0.insert(lane, FIRST_RATION).is_none()
     }
 
     /// `lanes` are all that can be freed now. Others are forgotten.

@@ -34,6 +34,8 @@ const GLANCE: Duration = Duration::from_millis(1);
 const BUSY_FOR: Duration = Duration::from_secs(5);
 /// Between two tries for the lease, after an error, and between two looks for keys to free.
 const PAUSE: Duration = Duration::from_millis(500);
+/// Looking for held rows to free takes at most one part in this many of the time.
+const RELEASE_SHARE: u32 = 10;
 /// How long a stop goes on sending, so that the last events' emits do not wait for the next owner.
 const LAST_ROUNDS: Duration = Duration::from_secs(1);
 
@@ -98,6 +100,7 @@ impl Relay {
                 let (step, started) = (if is_busy { GLANCE } else { IDLE_POLL }, Instant::now());
                 while tokio::time::timeout(step, self.store.emitted.notified()).await.is_err()
                     && started.elapsed() < IDLE_POLL
+                    && Instant::now() < self.release_at
                     && !self.reader.sees_rows().await
                 {}
             }
@@ -120,9 +123,13 @@ impl Relay {
             return Ok(Next::AfterPause);
         }
         self.settle().await?;
-        self.release_lanes().await?;
-
-        let Some((part, Backlog { has_blocked_lanes, due, .. })) = self.reader.read().await? else {
+        let (search, read_at) = (self.release_lanes().await?, Instant::now());
+        let read = self.reader.read().await?;
+        if let Some(search) = search {
+            // That read began at the very start, which can be dear.
+            self.release_at = Instant::now() + RELEASE_SHARE * (search + read_at.elapsed());
+        }
+        let Some((part, Backlog { has_blocked_lanes, due, .. })) = read else {
             return Ok(Next::Now);
         };
         let has_work = !(part.is_empty() && due.is_empty());
@@ -169,8 +176,9 @@ impl Relay {
                 self.unsettled.sent.extend(sent.sent);
             }
             for lane in self.unsettled.busy.drain(..) {
-                self.rations.start_over(lane);
-                self.release_at = Instant::now();
+                if self.rations.start_over(lane) {
+                    self.release_at = Instant::now();
+                }
             }
             let is_whole = deleted.and(is_whole)?;
             let Some(ahead) = ahead.filter(|_| is_whole) else { return self.settle().await };
@@ -189,18 +197,20 @@ impl Relay {
         Ok(())
     }
 
-    async fn release_lanes(&mut self) -> Result<(), SqlError> {
+    /// If it freed rows, returns how long they took to find.
+    async fn release_lanes(&mut self) -> Result<Option<Duration>, SqlError> {
         let started = Instant::now();
-        if started >= self.release_at {
-            let shares = self.rations.deal(self.store.lanes_to_free().await?);
-            if shares.is_empty() {
-                self.release_at = Instant::now() + PAUSE.max(10 * started.elapsed());
-            } else {
-                // Before, because an update whose answer is lost may still have happened.
-                self.reader.floor = Default::default();
-                self.store.free_rows(shares, &self.lease).await?;
-            }
+        if started < self.release_at {
+            return Ok(None);
         }
-        Ok(())
+        let (lanes, search) = (self.store.lanes_to_free().await?, started.elapsed());
+        let shares = self.rations.deal(lanes);
+        if shares.is_empty() {
+            self.release_at = Instant::now() + PAUSE.max(RELEASE_SHARE * search);
+            return Ok(None);
+        }
+        // Before, because an update whose answer is lost may still have happened.
+        self.reader.floor = Default::default();
+        self.store.free_rows(shares, &self.lease).await.map(|()| Some(search))
     }
 }
