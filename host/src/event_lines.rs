@@ -10,12 +10,14 @@ use berth_core::envelope::Envelope;
 use berth_core::formats::json::even_if_null;
 use berth_core::formats::{Fields, Outbound};
 use berth_core::routes::{Routes, key_at};
+use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::config::explain_json;
 
 const MAX_LINE_BYTES: u64 = 64 << 20;
+const CHECKED_BATCH_BYTES: usize = 1 << 20;
 
 /// Unknown fields are refused: a mistyped `payload` would otherwise go out as an empty event.
 #[derive(Deserialize)]
@@ -62,8 +64,33 @@ impl<'a, R: BufRead> EventLines<'a, R> {
 
     pub fn next_event(&mut self) -> Result<Option<Event>> {
         let found = self.read_line();
-        let event = found.and_then(|found| found.then(|| self.parse()).transpose());
+        let parse = || Event::parse(self.json(), self.line, self.routes);
+        let event = found.and_then(|found| found.then(parse).transpose());
         event.with_context(|| format!("{}:{}", self.name, self.line))
+    }
+
+    /// Fails as `next_event` would at the first bad line, but uses every core.
+    pub fn check_all(mut self) -> Result<()> {
+        let (name, routes) = (self.name, self.routes);
+        let place = |line: u64| format!("{name}:{line}");
+        loop {
+            let (mut batch, mut bytes, mut found) = (Vec::new(), 0, self.read_line());
+            while let Ok(true) = found {
+                batch.push((self.line, self.json().to_owned()));
+                bytes += self.buffer.len();
+                if bytes >= CHECKED_BATCH_BYTES {
+                    break;
+                }
+                found = self.read_line();
+            }
+            let fault = batch.par_iter().find_map_first(|(line, json)| {
+                Event::parse(json, *line, routes).with_context(|| place(*line)).err()
+            });
+            fault.map_or(Ok(()), Err)?;
+            if !found.with_context(|| place(self.line))? {
+                return Ok(());
+            }
+        }
     }
 
     /// Moves to the next line that is not blank. Returns false at the end.
@@ -87,13 +114,15 @@ impl<'a, R: BufRead> EventLines<'a, R> {
     fn json(&self) -> &str {
         self.buffer.trim_start_matches('\u{feff}').trim_end()
     }
+}
 
-    fn parse(&self) -> Result<Event> {
+impl Event {
+    fn parse(json: &str, line: u64, routes: &Routes) -> Result<Self> {
         ensure!(
-            self.json().trim_start().starts_with('{'),
+            json.trim_start().starts_with('{'),
             "expected one JSON object on each line; `jq -c '.[]'` makes that of an array"
         );
-        let fields: Line = serde_json::from_str(self.json()).map_err(|error| {
+        let fields: Line = serde_json::from_str(json).map_err(|error| {
             let hint = if error.is_eof() {
                 "; each event must be whole on one line, as `jq -c .` writes it"
             } else {
@@ -101,11 +130,9 @@ impl<'a, R: BufRead> EventLines<'a, R> {
             };
             anyhow!("column {}: {}{hint}", error.column(), explain_json(&error))
         })?;
-        Event::check(fields, self.line, self.routes)
+        Self::check(fields, line, routes)
     }
-}
 
-impl Event {
     pub fn check(fields: Line<'_>, line: u64, routes: &Routes) -> Result<Self> {
         ensure!(!fields.r#type.is_empty(), "`type` is empty");
         ensure!(fields.id.as_deref() != Some(""), "`id` is empty");

@@ -133,6 +133,9 @@ fn a_bad_line_is_named_and_a_file_with_one_sends_nothing() {
             .fails_with("nothing was published: events.jsonl:3: ")
             .fails_with(cause);
     }
+    let long = lines((0..3_000).map(|_| event("1", json!("x".repeat(1_000)))));
+    site.put("events.jsonl", [long.as_bytes(), b"first\n", long.as_bytes(), b"\xe9"].concat());
+    site.berth("publish events.jsonl").fails_with("events.jsonl:3001: ");
     assert_eq!(kafka::partition_count(&site.topic("t")), 0);
 
     let stream = site.berth_with_input("publish", "{\"type\":\"t\"}\noops\n{\"type\":\"t\"}\n");

@@ -60,8 +60,8 @@ pub async fn execute(source: &Source, arguments: Arguments) -> Result<()> {
                 BufReader::new(File::open(path).with_context(|| format!("cannot read {name}"))?);
             // All or nothing, where the input can be read twice: a mended file can be sent again whole.
             if file.get_ref().metadata()?.is_file() {
-                let mut lines = EventLines::new(&mut file, &name, &settings.routes);
-                while lines.next_event().context("nothing was published")?.is_some() {}
+                let lines = EventLines::new(&mut file, &name, &settings.routes);
+                lines.check_all().context("nothing was published")?;
                 file.rewind()?;
             }
             Box::new(file)
