@@ -50,9 +50,7 @@ pub fn progress(template: &str) -> Result<ProgressBar> {
 
 /// For work whose length is unknown. It turns until it is dropped.
 pub fn spinner(work: String) -> ProgressBar {
-    let style =
-        ProgressStyle::with_template("{spinner} {msg} ({elapsed})").expect("a valid template");
-    let spinner = ProgressBar::new_spinner().with_style(style).with_message(work);
+    let spinner = progress("{spinner} {msg} ({elapsed})").expect("a valid template");
     spinner.enable_steady_tick(Duration::from_millis(100));
-    spinner.with_finish(ProgressFinish::AndClear)
+    spinner.with_message(work)
 }

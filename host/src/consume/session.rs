@@ -12,7 +12,7 @@ use tracing::{debug, info, warn};
 use super::event::{Assignment, Event};
 use super::job::Runner;
 use super::ledger::Tally;
-use super::meters::{self};
+use super::meters;
 use super::progress::Pending;
 use super::readiness::Readiness;
 use super::rebalance::Step;
