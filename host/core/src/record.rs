@@ -69,6 +69,11 @@ impl Record {
         str::from_utf8(self.header(name)?).ok()
     }
 
+    /// Instrumented producers set this header, whatever the format.
+    pub fn traceparent(&self) -> Option<&str> {
+        self.header_text("traceparent")
+    }
+
     /// A copy without any header named in `changes`, followed by those that have a value.
     pub fn with_headers(&self, changes: &[(&str, Option<&[u8]>)]) -> Self {
         let changed = |name: &[u8]| changes.iter().any(|(key, _)| key.as_bytes() == name);

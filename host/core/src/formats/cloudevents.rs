@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 
 use super::json::{self, Field, Writer, even_if_null, text};
-use super::{Fields, Input, Poison, Unfit, record_with, time_of, trace_header};
+use super::{Fields, Input, Poison, Unfit, record_with, time_of};
 use crate::envelope::Envelope;
 use crate::record::Record;
 
@@ -91,7 +91,7 @@ pub(super) fn decode<'a>(input: &Input<'a>) -> Result<Envelope<'a>, Poison> {
         occurred_at: time.filter(|time| !time.is_empty()).unwrap_or_else(|| input.time()),
         payload,
         key: record.key_text().map(Into::into),
-        traceparent: trace.or_else(|| trace_header(record)),
+        traceparent: trace.or_else(|| record.traceparent().map(Into::into)),
         correlation_id: correlation,
         causation_id: causation,
         tenant_id: tenant,

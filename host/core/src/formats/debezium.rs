@@ -8,7 +8,7 @@ use serde_json::ser::{CharEscape, CompactFormatter, Formatter, Serializer};
 use serde_json::value::RawValue;
 
 use super::json::{self, Members};
-use super::{Fields, Input, Poison, Unfit, record_with, trace_header};
+use super::{Fields, Input, Poison, Unfit, record_with};
 use crate::envelope::Envelope;
 use crate::record::Record;
 
@@ -66,7 +66,7 @@ impl Options {
             occurred_at: input.time(),
             payload: payload.map(json::into_bytes),
             key: record.key_text().map(|key| unconvert(key, self.key_converter)),
-            traceparent: trace_header(record),
+            traceparent: record.traceparent().map(Into::into),
             ..Envelope::default()
         })
     }

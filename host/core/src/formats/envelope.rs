@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::json::{self, Field, Writer, even_if_null, required, text};
-use super::{Fields, Poison, Unfit, record_with, trace_header};
+use super::{Fields, Poison, Unfit, record_with};
 use crate::envelope::Envelope;
 use crate::record::Record;
 
@@ -31,7 +31,7 @@ pub fn decode(record: &Record) -> Result<Envelope<'_>, Poison> {
         occurred_at: required(value.occurred_at, "occurredAt")?,
         payload: value.payload.map(json::bytes),
         key: record.key_text().map(Into::into),
-        traceparent: text(value.traceparent).or_else(|| trace_header(record)),
+        traceparent: text(value.traceparent).or_else(|| record.traceparent().map(Into::into)),
         correlation_id: text(value.correlation_id),
         causation_id: text(value.causation_id),
         tenant_id: text(value.tenant_id),

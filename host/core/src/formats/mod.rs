@@ -155,11 +155,6 @@ fn time_of(event: &Envelope<'_>) -> Result<jiff::Timestamp, Unfit> {
     event.occurred_at.parse().map_err(|_| Unfit::field("occurredAt", "a time with an offset"))
 }
 
-/// Instrumented producers set this header, whatever the format.
-fn trace_header(record: &Record) -> Option<Cow<'_, str>> {
-    record.header_text("traceparent").map(Cow::Borrowed)
-}
-
 /// A record with those of these headers that have a value.
 fn record_with<'h>(
     key: &(impl AsRef<[u8]> + ?Sized),

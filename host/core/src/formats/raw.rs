@@ -1,7 +1,7 @@
 //! `raw`: the value is the payload, whatever its bytes.
 
 use super::attributes::HEADER;
-use super::{Fields, Input, Poison, Unfit, record_with, trace_header};
+use super::{Fields, Input, Poison, Unfit, record_with};
 use crate::envelope::Envelope;
 use crate::record::Record;
 
@@ -20,7 +20,7 @@ pub(super) fn decode<'a>(input: &Input<'a>) -> Result<Envelope<'a>, Poison> {
         occurred_at: time,
         payload: record.value().map(Into::into),
         key: record.key_text().map(Into::into),
-        traceparent: trace_header(record),
+        traceparent: record.traceparent().map(Into::into),
         ..Envelope::default()
     })
 }

@@ -198,7 +198,7 @@ impl<'a, Body> Message<'a, Body> {
             version: 1,
             occurred_at: time.ok_or(Poison::Field(CREATE_TIME, "a time in milliseconds"))?,
             key: Some(key),
-            traceparent: text(header.traceparent).or_else(|| super::trace_header(record)),
+            traceparent: text(header.traceparent).or_else(|| record.traceparent().map(Into::into)),
             correlation_id: header.trace_id.map(json::plain),
             causation_id: header.upstream_id.map(json::plain),
             tenant_id: Some(json::plain(present(self.tenant_id, "tenantId")?))
