@@ -170,7 +170,7 @@ fn a_record_waits_while_its_dead_letter_is_refused() {
 
 #[test]
 fn a_deleted_dead_topic_is_made_again() {
-    let site = one_handler("kafka.publish_timeout = '2s'");
+    let site = one_handler("kafka.publish_timeout = '5s'");
     let (host, dead_topic) = (site.run(), site.dead_topic("a", "t"));
     site.publish([acting("first", "reject")]);
     host.await_line("dead-lettered");

@@ -88,9 +88,21 @@ fn a_certificate_is_verified() {
 }
 
 #[test]
+fn a_request_that_hangs_fails_its_call_and_nothing_else() {
+    let web = Web::start();
+    let site = granting(Engine::Postgres, &web, "defaults.timeout = '4s'");
+    site.publish([
+        doing("hangs", [fetch(&web, "/sleep/60000")]),
+        doing("last", [fetch(&web, "/")]),
+    ]);
+    assert_eq!(site.run().await_handled("last").results[0]["status"], 200);
+    assert_eq!(deaths(&site, 1), ["hangs TIMEOUT"]);
+}
+
+#[test]
 fn limits_fail_a_request_or_its_call_and_nothing_else() {
     let web = Web::start();
-    let site = granting(Engine::Postgres, &web, "defaults.timeout = '8s'");
+    let site = granting(Engine::Postgres, &web, "defaults.timeout = '40s'");
     let impatient =
         json!({"fetch": {"url": format!("{}/sleep/60000", web.origin), "first_byte_ms": 50}});
     let steps = [
@@ -100,7 +112,6 @@ fn limits_fail_a_request_or_its_call_and_nothing_else() {
         fetch(&web, "/bytes/3000000"),
     ];
     site.publish([
-        doing("hangs", [fetch(&web, "/sleep/60000")]),
         doing("floods", [json!({"repeat": [1001, fetch(&web, "/flood")]})]),
         doing("last", steps),
     ]);
@@ -108,7 +119,7 @@ fn limits_fail_a_request_or_its_call_and_nothing_else() {
     let errors = ["HttpResponseBodySize(None)", "HttpResponseIncomplete", "ConnectionReadTimeout"];
     assert_eq!(results[..3], errors.map(|error| json!({"error": format!("ErrorCode::{error}")})));
     assert_eq!(results[3]["length"], 3_000_000);
-    assert_eq!(deaths(&site, 2), ["hangs TIMEOUT", "floods LIMIT_EXCEEDED"]);
+    assert_eq!(deaths(&site, 1), ["floods LIMIT_EXCEEDED"]);
     assert_eq!(web.paths().iter().filter(|path| *path == "/flood").count(), 1000);
 }
 

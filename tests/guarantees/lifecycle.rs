@@ -18,7 +18,7 @@ fn behind_proxy(settings: &str) -> (Site, Proxy) {
 #[test]
 fn a_stop_finishes_the_running_call_commits_and_leaves_the_group() {
     let site = one_handler("");
-    site.publish([plain("first"), event("running", json!({"sleep_ms": 3000})), plain("not begun")]);
+    site.publish([plain("first"), event("running", json!({"sleep_ms": 5000})), plain("not begun")]);
     let mut host = site.run();
     until("the slow call", || site.committed("a", "t") == [1]);
     host.signal(Signal::INT);
@@ -62,7 +62,7 @@ fn a_stop_ends_with_the_brokers_gone() {
 
 #[test]
 fn an_outage_at_the_start_or_later_loses_nothing() {
-    let (site, proxy) = behind_proxy("topics.partitions = 3\nkafka.publish_timeout = '1s'");
+    let (site, proxy) = behind_proxy("topics.partitions = 3\nkafka.publish_timeout = '5s'");
     let publish = |numbers| {
         let input = lines(numbered(numbers, |_| json!({"sleep_ms": 10})));
         site.berth_with_input(&format!("publish --brokers {}", kafka::brokers()), &input).ok();

@@ -150,6 +150,25 @@ fn an_old_replica_that_restarts_holds_the_types_of_a_newer_version() {
 }
 
 #[test]
+fn a_migration_that_loses_its_connection_is_not_blamed_and_runs_again() {
+    let site = Site::on(Engine::Postgres, "defaults.sql = true");
+    site.deploy("a", "h v1 t");
+    // A sequence is not rolled back, so only the first run hangs.
+    site.database.execute("create sequence runs");
+    site.migration(
+        "a",
+        "1.sql",
+        "create table made (n integer); select pg_sleep(600) where nextval('runs') = 1",
+    );
+    let host = site.start();
+    let asleep = "pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
+    until("the migration", || site.database.count(asleep) == 1);
+    site.database.execute(&format!("select pg_terminate_backend(pid) from {asleep}"));
+    host.await_ready();
+    assert_eq!((site.database.count("made"), host.lines_with("plugin problem")), (0, vec![]));
+}
+
+#[test]
 fn rebuilding_a_sqlite_table_does_not_cascade() {
     let site = Site::on(Engine::Sqlite, "defaults.sql = true");
     site.deploy("a", "h v1 t");

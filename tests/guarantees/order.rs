@@ -198,7 +198,7 @@ fn a_frozen_host_does_not_rewind_the_new_owner() {
     let mut frozen = site.run();
     site.publish([
         plain("first"),
-        with(event("slow", json!({"sleep_ms": 2000})), "key", "first"),
+        with(event("slow", json!({"sleep_ms": 5000})), "key", "first"),
         plain("last"),
     ]);
     until("the slow call", || site.committed("a", "t") == [1]);

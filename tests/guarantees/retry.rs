@@ -4,7 +4,7 @@ use berth_tests::kafka::{self, header};
 use berth_tests::site::Site;
 use serde_json::json;
 
-use crate::{acting, envelope, event, one_handler, plain, raw};
+use crate::{acting, envelope, event, one_handler, plain, raw, with};
 
 fn attempts(host: &berth_tests::host::Host, id: &str) -> Vec<u32> {
     host.calls_for(id).iter().map(|seen| seen.attempt).collect()
@@ -119,6 +119,24 @@ fn on_exhausted_halt_stops_the_partition_until_a_fix_lands() {
 }
 
 #[test]
+fn a_change_to_another_context_lifts_no_halt() {
+    const HALTING: &str = "contexts.a-ID = { on_exhausted = 'halt', retry.max_attempts = 1 }";
+    let site = one_handler(HALTING);
+    site.deploy("b", "h v1 u");
+    site.publish([acting("bad", "retry")]);
+    let host = site.run();
+    host.await_stuck(&site.context("a"), "halted");
+
+    site.configure(&format!("{HALTING}\ncontexts.b-ID.concurrency = 2"));
+    host.await_line("settings applied");
+    site.deploy("b", "h v2 u");
+    host.await_line("reloaded");
+    site.publish([with(plain("later"), "type", "u")]);
+    site.await_committed("b", "u");
+    assert_eq!(attempts(&host, "bad"), [1]);
+}
+
+#[test]
 fn poison_halts_or_is_skipped_as_each_context_says() {
     let site = one_handler("contexts.a-ID.on_poison = 'halt'\ncontexts.b-ID.on_poison = 'skip'");
     site.deploy("b", "h v1 t");
@@ -143,7 +161,7 @@ fn with_max_deferred_1_no_record_runs_until_the_one_before_is_committed() {
         "kafka.brokers = '{}'\ndefaults.commit = {{ interval = '1h', max_deferred = 1 }}",
         proxy.address
     ));
-    site.publish([plain("1"), event("2", json!({"sleep_ms": 3000})), plain("3")]);
+    site.publish([plain("1"), event("2", json!({"sleep_ms": 5000})), plain("3")]);
     let host = site.run();
     berth_tests::until("the first commit", || site.committed("a", "t") == [1]);
     proxy.cut();

@@ -1,7 +1,7 @@
 //! Debezium's PostgreSQL connector with the outbox router, in a Kafka Connect worker.
 
 use std::io::Write;
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -26,7 +26,7 @@ pub struct Connector<'a> {
 
 impl Worker {
     pub fn start() -> Self {
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let address = xtask::ports::free().unwrap();
         let folder = tempfile::tempdir().unwrap();
         let settings = format!(
             "bootstrap.servers={}\nlisteners=http://{address}\noffset.storage.file.filename=offsets\n\

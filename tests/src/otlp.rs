@@ -1,6 +1,6 @@
 //! The OpenTelemetry Collector's OTLP receiver, from `tests/peers/otlp`, and the spans that it got.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::process::Command;
 
 use serde::Deserialize;
@@ -42,8 +42,7 @@ pub struct Receiver {
 
 impl Receiver {
     pub fn start() -> Self {
-        let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let addresses = listeners.map(|listener| listener.local_addr().unwrap().to_string());
+        let addresses = [(); 2].map(|()| xtask::ports::free().unwrap().to_string());
         let mut peer = Peer::start(Command::new(from_xtask("BERTH_TEST_OTLP")).args(&addresses));
         until("the OTLP receiver", || {
             assert!(!peer.has_ended(), "the OTLP receiver has ended");

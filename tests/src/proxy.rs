@@ -17,6 +17,7 @@ type Connections = Arc<Mutex<Option<Vec<TcpStream>>>>;
 type Edit = Option<Arc<dyn Fn(&mut Vec<u8>) + Send + Sync>>;
 
 pub const PRODUCE: u16 = 0;
+pub const LIST_OFFSETS: u16 = 2;
 pub const OFFSET_COMMIT: u16 = 8;
 
 /// Cuts one connection in the middle of an exchange.

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use regex_lite::Regex;
 use serde_json::Value;
 use tempfile::TempDir;
 use toml::Table;
@@ -92,7 +93,9 @@ impl Site {
         );
         let mut merged = Table::new();
         for layer in [&*own].iter().chain(layers) {
-            merge(&mut merged, layer.replace("ID", &self.id).parse().unwrap());
+            // Only as a word: the random name of a temporary folder may have those letters.
+            let layer = Regex::new(r"\bID\b").unwrap().replace_all(layer, &self.id);
+            merge(&mut merged, layer.parse().unwrap());
         }
         self.put("berth.toml", merged.to_string());
     }
@@ -179,7 +182,10 @@ impl Site {
     #[track_caller]
     pub fn await_committed(&self, context: &str, topic: &str) {
         let (group, topic) = (kafka::Group::new(&self.context(context)), self.topic(topic));
-        crate::until("lag 0", || group.committed(&topic) == kafka::ends(&topic));
+        crate::until("lag 0", || {
+            let committed = group.committed(&topic);
+            !committed.is_empty() && committed == kafka::ends(&topic)
+        });
     }
 
     pub fn committed(&self, context: &str, topic: &str) -> Vec<i64> {

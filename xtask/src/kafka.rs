@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -10,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use crate::process::{self, Running};
-use crate::{cache, java};
+use crate::{cache, java, ports};
 
 const PROPERTIES: &str = include_str!("../kafka/server.properties");
 const CLUSTER_ID: &str = "YmVydGgtdGVzdC1rYWZrYQ";
@@ -21,8 +20,8 @@ const FRUGAL: &[&str] = &["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerial
 pub struct Setup<'a> {
     /// One broker is its own controller. More share a separate one, so that any of them may die.
     pub brokers: usize,
-    /// For the first broker. Any free port is taken if this is 0 or in use.
-    pub preferred_port: u16,
+    /// For the first broker. Any free port is taken if this is in use.
+    pub preferred_port: Option<u16>,
     /// Beside `PLAINTEXT`, as name and security protocol.
     pub listeners: &'a [(&'a str, &'a str)],
     /// Lines that override `server.properties`.
@@ -36,7 +35,7 @@ impl Default for Setup<'_> {
     fn default() -> Self {
         Self {
             brokers: 1,
-            preferred_port: 0,
+            preferred_port: None,
             listeners: &[],
             properties: "",
             format_arguments: &[],
@@ -62,7 +61,7 @@ pub struct Node {
 
 impl Kafka {
     /// One broker at full speed.
-    pub fn start(preferred_port: u16) -> Result<Self> {
+    pub fn start(preferred_port: Option<u16>) -> Result<Self> {
         Self::start_with(&Setup { preferred_port, is_frugal: false, ..Setup::default() })
     }
 
@@ -70,16 +69,13 @@ impl Kafka {
         let jars = java::build(&project()?)?;
         let controller = if setup.brokers == 1 { 0 } else { setup.brokers };
         let of_brokers = [&[("PLAINTEXT", "PLAINTEXT")], setup.listeners].concat();
-        let (mut nodes, mut reserved) = (vec![], vec![]);
+        let (mut nodes, mut preferred) = (vec![], setup.preferred_port.and_then(ports::if_free));
         for id in 0..=controller {
             let names = of_brokers.iter().map(|(name, _)| *name).filter(|_| id < setup.brokers);
             let mut addresses = HashMap::new();
             for name in names.chain((id == controller).then_some("CONTROLLER")) {
-                // Once it is reserved, the preferred port is in use for the other listeners.
-                let bind = |port| TcpListener::bind(("127.0.0.1", port));
-                let listener = bind(setup.preferred_port).or_else(|_| bind(0))?;
-                addresses.insert(name.to_owned(), listener.local_addr()?.to_string());
-                reserved.push(listener);
+                let address = preferred.take().map_or_else(ports::free, Ok)?;
+                addresses.insert(name.to_owned(), address.to_string());
             }
             let folder =
                 tempfile::Builder::new().prefix("kafka-data-").tempdir_in(cache::folder()?)?;
@@ -106,7 +102,6 @@ impl Kafka {
             format.args(["format", "-t", CLUSTER_ID, "-c", "server.properties"]);
             process::output(format.args(setup.format_arguments))?;
         }
-        drop(reserved);
         nodes.iter_mut().try_for_each(Node::start)?;
         nodes.iter_mut().try_for_each(Node::await_up)?;
         Ok(Self { brokers, nodes })

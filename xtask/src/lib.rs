@@ -3,5 +3,6 @@
 pub mod cache;
 pub mod java;
 pub mod kafka;
+pub mod ports;
 pub mod postgres;
 pub mod process;

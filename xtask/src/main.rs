@@ -84,7 +84,7 @@ fn perform(task: Task) -> Result<()> {
             run(with_binaries(Command::new(binaries.join("chaos")).args(options), &binaries)?)
         }
         Task::Services => {
-            let (kafka, postgres) = (Kafka::start(9092)?, Postgres::start()?);
+            let (kafka, postgres) = (Kafka::start(Some(9092))?, Postgres::start()?);
             println!("export BERTH_BROKERS={0} BERTH_TEST_BROKERS={0}", kafka.brokers);
             postgres.variables().iter().for_each(|(name, value)| println!("export {name}={value}"));
             println!("export BERTH_DATABASE=$BERTH_TEST_DATABASE");
@@ -129,7 +129,7 @@ fn on_services(command: &mut Command, binaries: &Path) -> Result<()> {
     with_binaries(command, binaries)?
         .env("BERTH_TEST_LANGUAGES", guests::build_languages(binaries)?);
     let lacks = |name: &str| std::env::var_os(name).is_none_or(|value| value.is_empty());
-    let kafka = lacks("BERTH_TEST_BROKERS").then(|| Kafka::start(0)).transpose()?;
+    let kafka = lacks("BERTH_TEST_BROKERS").then(|| Kafka::start(None)).transpose()?;
     let postgres = lacks("BERTH_TEST_DATABASE").then(Postgres::start).transpose()?;
     command.envs(kafka.iter().map(|kafka| ("BERTH_TEST_BROKERS", &kafka.brokers)));
     run(command.envs(postgres.iter().flat_map(Postgres::variables)))

@@ -1,7 +1,6 @@
 //! The machine's PostgreSQL, as a throw-away cluster on loopback, with TLS, passwords and fsync on.
 
 use std::fs;
-use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -64,7 +63,7 @@ impl Postgres {
                 .stderr(Stdio::null()),
         )?;
 
-        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        let port = crate::ports::free()?.port();
         eprintln!("Starting PostgreSQL on 127.0.0.1:{port}");
         let mut command = tool(programs.join("postgres"));
         command

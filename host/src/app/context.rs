@@ -60,8 +60,8 @@ async fn live(name: &str, shared: Shared, mut stop: Stop) {
     let mut loader = Loader::new(name, runtime, databases, rescans);
     let status = StatusLine::default();
     let show = |earlier: Option<&Plan>, plan: &Arc<Plan>| {
-        announce(earlier, plan);
         board.lock().contexts.insert(name.to_owned(), Some((plan.clone(), status.clone())));
+        announce(earlier, plan);
     };
 
     let first = tokio::select! {

@@ -30,7 +30,6 @@ fn every_replica_shows_with_its_versions_and_leaves_when_it_stops(engine: Engine
 
     // The file's name is not the handler's.
     std::fs::rename(site.plugin("a", "h"), site.plugin("a", "other")).unwrap();
-    hosts.iter().for_each(|host| until("the new file", || host.is_ready()));
     site.put(site.plugin("a", "other"), berth_tests::site::probe("h v2 t"));
     hosts.iter().for_each(|host| drop(host.await_line("reloaded")));
     site.put(site.plugin("a", "other"), "not a component");
@@ -85,10 +84,9 @@ fn lag_and_dead_letters_show_with_no_host_and_no_plugins() {
         let context = overview(&site)["contexts"][0].take();
         json!([context["state"], context["lag"], context["dead"], context["dead_codes"]])
     };
-    assert_eq!(
-        counts(),
-        json!(["down", 2, 4, {"PROBE_REJECT": 2, "PROBE_RETRY": 1, "POISON_MESSAGE": 1}])
-    );
+    // One look reads for a limited time, and gives no code for what is left.
+    let await_counts = |expected: Value| until(&expected.to_string(), || counts() == expected);
+    await_counts(json!(["down", 2, 4, {"PROBE_REJECT": 2, "PROBE_RETRY": 1, "POISON_MESSAGE": 1}]));
     let text = site.berth("status").ok();
     assert!(
         text.contains("no host is running")
@@ -97,10 +95,7 @@ fn lag_and_dead_letters_show_with_no_host_and_no_plugins() {
     );
 
     site.berth(&format!("dead replay {} --type u", site.context("a"))).ok();
-    assert_eq!(
-        counts(),
-        json!(["down", 3, 3, {"PROBE_REJECT": 1, "PROBE_RETRY": 1, "POISON_MESSAGE": 1}])
-    );
+    await_counts(json!(["down", 3, 3, {"PROBE_REJECT": 1, "PROBE_RETRY": 1, "POISON_MESSAGE": 1}]));
     site.berth(&format!("dead replay {}", site.context("a"))).ok();
     assert_eq!(counts(), json!(["down", 6, 0, {}]));
 

@@ -1,6 +1,6 @@
 //! A context's own database or role, missing grants, TLS and PgBouncer.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::process::{Command, Stdio};
 
 use berth_tests::database::{self, Database, Engine};
@@ -120,7 +120,7 @@ fn tls_is_verified_and_no_error_shows_a_password_or_a_value() {
 /// In transaction mode, with fewer sessions than clients. Returns the site's URL through it.
 fn start_pgbouncer(site: &Site) -> (Running, String) {
     let (host, port, login) = database::server();
-    let own = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let own = xtask::ports::free().unwrap();
     let password = database::password();
     site.put("users.txt", format!("\"{}\" \"{password}\"\n", login.get_user().unwrap()));
     // It does not run as root.
