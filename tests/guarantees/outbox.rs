@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use berth_tests::database::Engine;
 use berth_tests::host::{Host, Signal};
 use berth_tests::kafka::{self, header};
-use berth_tests::proxy::Proxy;
+use berth_tests::proxy::{LIST_OFFSETS, Proxy, Tripwire, is_request};
 use berth_tests::site::Site;
 use berth_tests::until;
 use rdkafka::Message;
@@ -17,6 +17,7 @@ on_both_databases![
     a_plain_insert_is_published_unchanged_with_no_plugins,
     a_dead_row_holds_back_only_its_key,
     a_scheduled_row_joins_its_key_when_it_is_due,
+    a_scheduled_row_is_pending_and_ages_from_when_it_is_due,
     a_broker_outage_makes_no_row_dead,
     other_keys_pass_one_that_changes_topic_with_every_row,
     two_hosts_lose_nothing_when_the_owner_is_killed_or_frozen,
@@ -160,6 +161,31 @@ fn a_scheduled_row_joins_its_key_when_it_is_due(engine: Engine) {
     assert_eq!(published(&site, 4), ["now", "before they were due", "first", "second"]);
 }
 
+fn a_scheduled_row_is_pending_and_ages_from_when_it_is_due(engine: Engine) {
+    let site = relaying(engine, "topics.create = false");
+    let an_hour_ago = match engine {
+        Engine::Postgres => "now() - interval '1 hour'",
+        Engine::Sqlite => "strftime('%Y-%m-%dT%H:%M:%S+02:00', 'now', '+1 hour')",
+    };
+    site.database.execute(&format!(
+        "insert into berth_outbox (type, occurred_at, due_at) \
+         values ('t', '2020-01-01', {an_hour_ago}), ('t', '2020-01-01', '2999-01-01')"
+    ));
+    let counts_and_hours = |status: &str| {
+        let stats = stats(&site);
+        json!([
+            stats[status],
+            stats["scheduled"],
+            stats["oldest_seconds"].as_i64().map(|it| it / 3600)
+        ])
+    };
+    assert_eq!(counts_and_hours("pending"), json!([1, 1, 1]));
+    assert!(site.berth("status").stdout.contains("has 1 row, the oldest from 1"));
+    let _host = site.run();
+    until("its failure", || stats(&site)["failed"] == 1);
+    assert_eq!(counts_and_hours("failed"), json!([1, 1, 1]));
+}
+
 fn a_broker_outage_makes_no_row_dead(engine: Engine) {
     let proxy = Proxy::start();
     let site = relaying(
@@ -201,6 +227,7 @@ fn two_hosts_lose_nothing_when_the_owner_is_killed_or_frozen(engine: Engine) {
     catch_mid_round();
     assert!(second.lines_with(OWNER).is_empty());
     first.kill();
+    second.await_line(OWNER);
     await_drained(&site);
 
     // A process that is frozen while it writes would lock all of a SQLite file.
@@ -308,7 +335,7 @@ fn a_row_of_a_refused_first_batch_is_sent_again() {
 
 /// One key with 1,500 rows of type `t`, one that is too large for that topic, and 500 of this type.
 fn assert_a_refused_row_stops_its_hot_key(later_type: &str) -> (Site, Host) {
-    let site = relaying(Engine::Postgres, "kafka.producer.'batch.num.messages' = 10");
+    let site = relaying(Engine::Postgres, "kafka.producer.'batch.num.messages' = 40");
     kafka::create_topic(&site.topic("t"), 1, &[("max.message.bytes", "20000")]);
     let large = row("large", "t", "key-0", &json!(noise(30_000)).to_string());
     let later = numbered_rows(1500..2000, 1).replace("'t'", &format!("'{later_type}'"));
@@ -351,14 +378,47 @@ fn a_hot_key_keeps_its_order_when_a_first_batch_is_refused() {
     assert_first_copies_in_key_order(&site, 300);
 }
 
-fn other_keys_pass_one_that_changes_topic_with_every_row(engine: Engine) {
-    const BUSY_ROWS: usize = 2_600;
-    // However quick the machine, a round trip takes this long.
-    let site = relaying(engine, "kafka.producer.'linger.ms' = 2");
+const BUSY_ROWS: usize = 2_600;
+
+/// A key that changes topic with every row, then the row `quiet`. However quick the machine, a
+/// round trip takes this long.
+fn behind_a_slow_key(engine: Engine, round_trip_ms: u32) -> (Site, Host) {
+    let site = relaying(engine, &format!("kafka.producer.'linger.ms' = {round_trip_ms}"));
     let alternate = "case when i % 2 = 0 then 't' else 'u' end";
     site.database.execute(&numbered_rows(0..BUSY_ROWS, 1).replace("'t'", alternate));
     site.database.execute(&row("quiet", "t", "other", "0"));
+    let host = site.run();
+    (site, host)
+}
+
+#[test]
+fn other_keys_pass_a_slow_one_when_round_trips_are_long() {
+    let (site, _host) = behind_a_slow_key(Engine::Postgres, 300);
+    until("the quiet row", || site.database.count("berth_outbox where id = 'quiet'") == 0);
+    // Without passing, it would not be read before 600 rows had left.
+    assert!(site.database.count("berth_outbox") > BUSY_ROWS - 400);
+}
+
+/// Else a partition with no leader would stop every key for seconds, each time that a row of it fails.
+#[test]
+fn after_a_failure_the_relay_does_not_wait_for_every_leader_again() {
+    let proxy = Proxy::start();
+    let site = relaying(Engine::Postgres, &format!("kafka.brokers = '{}'", proxy.address));
+    site.database.execute(&row("1", "t", "k", "1"));
     let _host = site.run();
+    await_drained(&site);
+    proxy.set_tripwire(Some(Tripwire { request: |it| is_request(it, LIST_OFFSETS), answer: None }));
+    let stall = proxy.stall();
+    site.database.execute(&row("2", "t", "k", "2"));
+    until("a failed row", || stats(&site)["failed"] == 1);
+    drop(stall);
+    site.database.execute(&row("3", "t", "k", "3"));
+    await_drained(&site);
+    assert!(proxy.has_tripwire());
+}
+
+fn other_keys_pass_one_that_changes_topic_with_every_row(engine: Engine) {
+    let (site, _host) = behind_a_slow_key(engine, 2);
     await_drained(&site);
     assert_first_copies_in_key_order(&site, BUSY_ROWS / 2 + 1);
     assert_eq!(kafka::read(&site.topic("u")).len(), BUSY_ROWS / 2);

@@ -76,9 +76,14 @@ impl Producer {
 
     /// Creates the topic if it is missing and the settings allow that.
     pub async fn ensure_topic(&self, topic: &TopicSpec) -> Result<()> {
+        // Someone else may have created it a moment ago.
+        self.ensure_topic_with(topic, REQUEST_TIMEOUT).await
+    }
+
+    /// `patience` is for the leaders of a topic that exists.
+    pub async fn ensure_topic_with(&self, topic: &TopicSpec, patience: Duration) -> Result<()> {
         if let Some(partitions) = self.describe_topic(&topic.name).await? {
-            // Someone else may have created it a moment ago.
-            return self.await_leaders(&topic.name, partitions, REQUEST_TIMEOUT).await;
+            return self.await_leaders(&topic.name, partitions, patience).await;
         }
         if !self.cluster.topics.create {
             bail!(

@@ -9,9 +9,10 @@ use foldhash::HashMap;
 
 /// A step that moves fewer rows than this is part of the tail.
 const THIN_STEP: usize = 32;
-/// A tail may have this many steps or this much time, whichever is more.
-const TAIL_STEPS: usize = 8;
-const TAIL_TIME: Duration = Duration::from_millis(50);
+/// A tail is too long once it has the steps and the time of one of these. The second is for slow
+/// round trips, where a part would end before the first is reached.
+const TAIL_LIMITS: [(usize, Duration); 2] =
+    [(8, Duration::from_millis(50)), (2, Duration::from_millis(500))];
 const FIRST_RATION: usize = 32;
 /// Per statement, over all lanes, so that a long one stalls nothing.
 const MAX_FREED_ROWS: usize = 20_000;
@@ -32,7 +33,7 @@ impl Tail {
     }
 
     pub fn is_too_long(&self) -> bool {
-        self.steps >= TAIL_STEPS && self.time >= TAIL_TIME
+        TAIL_LIMITS.iter().any(|(steps, time)| self.steps >= *steps && self.time >= *time)
     }
 }
 

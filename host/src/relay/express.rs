@@ -20,6 +20,8 @@ use crate::kafka::{Acknowledgement, Cluster, Producer, Role, TopicSpec};
 /// With fewer rows of each key, waves are as quick.
 const MIN_RUN: usize = 8;
 const PATIENCE: Duration = Duration::from_secs(1);
+/// For a new client to connect to a topic's leaders, which it asks one partition at a time.
+const WARM_UP: Duration = Duration::from_millis(250);
 const REST: Duration = Duration::from_secs(10);
 
 pub struct Express {
@@ -73,15 +75,18 @@ impl Express {
             none => none
                 .insert((Producer::open(self.cluster.clone(), Role::Gapless)?, HashSet::default())),
         };
+        for topic in rows.iter().filter_map(|row| row.topic()) {
+            if !topics.contains(topic) {
+                let spec = TopicSpec::events(topic);
+                let ensured = producer.ensure_topic_with(&spec, WARM_UP);
+                tokio::time::timeout(PATIENCE, ensured).await.context("no answer")??;
+                topics.insert(topic.to_owned());
+            }
+        }
         let mut on_their_way: Vec<Acknowledgement> = Vec::with_capacity(rows.len());
         let exchange = async {
             for row in rows {
                 let content = row.content.as_ref().ok().context("a dead row")?;
-                let topic = &content.topic;
-                if !topics.contains(topic) {
-                    producer.ensure_topic(&TopicSpec::events(topic)).await?;
-                    topics.insert(topic.clone());
-                }
                 on_their_way.push(row.send(content, producer).await?);
             }
             for acknowledgement in &mut on_their_way {

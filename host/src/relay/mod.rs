@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use berth_core::routes::Routes;
+use foldhash::HashSet;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
@@ -50,6 +51,8 @@ struct Relay {
     is_owner: bool,
     last_row_at: Option<Instant>,
     release_at: Instant,
+    /// How far news of a retry or a busy key may bring `release_at` forward.
+    earliest_release: Instant,
 }
 
 /// When the next round is due.
@@ -76,6 +79,7 @@ pub async fn run(
         is_owner: false,
         last_row_at: None,
         release_at: Instant::now(),
+        earliest_release: Instant::now(),
     };
     while !stop.is_cancelled() {
         let result = relay.round().await;
@@ -116,7 +120,11 @@ impl Relay {
                 "another host relays the outbox"
             };
             info!(database = self.store.url.label(), "{change}");
-            (self.reader.floor, self.unsettled) = Default::default();
+            self.unsettled = Settlement::default();
+        }
+        // Another host may have come and gone unseen, and freed rows below the floor.
+        if self.lease.take_lapse() {
+            self.reader.floor = Default::default();
         }
         // Rows stay pending through an outage, where failing them would only write to every one.
         if !is_owner || !self.sender.has_brokers().await {
@@ -127,14 +135,14 @@ impl Relay {
         let read = self.reader.read().await?;
         if let Some(search) = search {
             // That read began at the very start, which can be dear.
-            self.release_at = Instant::now() + RELEASE_SHARE * (search + read_at.elapsed());
+            self.pace_releases(search + read_at.elapsed(), Duration::ZERO);
         }
         let Some((part, Backlog { has_blocked_lanes, due, .. })) = read else {
             return Ok(Next::Now);
         };
         let has_work = !(part.is_empty() && due.is_empty());
         if part.first().is_some_and(|row| row.is_retry) {
-            self.release_at = Instant::now();
+            self.release_at = self.earliest_release;
         }
         self.send(part, has_blocked_lanes).await?;
         if !due.is_empty() {
@@ -160,9 +168,8 @@ impl Relay {
             let (store, lease, sender) = (&self.store, &self.lease, &mut self.sender);
             let send = async {
                 let blocked = if has_blocked_lanes && !part.is_empty() {
-                    store
-                        .first_in_lanes(&Vec::from_iter(part.iter().map(|row| row.lane.as_str())))
-                        .await?
+                    let lanes = HashSet::from_iter(part.iter().map(|row| row.lane.as_str()));
+                    store.first_in_lanes(&Vec::from_iter(lanes)).await?
                 } else {
                     Default::default()
                 };
@@ -177,7 +184,7 @@ impl Relay {
             }
             for lane in self.unsettled.busy.drain(..) {
                 if self.rations.start_over(lane) {
-                    self.release_at = Instant::now();
+                    self.release_at = self.earliest_release;
                 }
             }
             let is_whole = deleted.and(is_whole)?;
@@ -206,11 +213,17 @@ impl Relay {
         let (lanes, search) = (self.store.lanes_to_free().await?, started.elapsed());
         let shares = self.rations.deal(lanes);
         if shares.is_empty() {
-            self.release_at = Instant::now() + PAUSE.max(RELEASE_SHARE * search);
+            self.pace_releases(search, PAUSE);
             return Ok(None);
         }
         // Before, because an update whose answer is lost may still have happened.
         self.reader.floor = Default::default();
         self.store.free_rows(shares, &self.lease).await.map(|()| Some(search))
+    }
+
+    fn pace_releases(&mut self, cost: Duration, pause: Duration) {
+        let now = Instant::now();
+        self.earliest_release = now + RELEASE_SHARE * cost;
+        self.release_at = self.earliest_release.max(now + pause);
     }
 }

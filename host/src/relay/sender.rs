@@ -37,6 +37,8 @@ pub struct Sender {
     holds_busy_keys: bool,
     /// Those that are known to exist.
     topics: HashSet<String>,
+    /// Those that were, before a row failed.
+    doubted_topics: HashSet<String>,
     /// Set aside, and still on their way since then.
     late: Vec<(Outgoing, Acknowledgement, Instant)>,
 }
@@ -58,6 +60,7 @@ impl Sender {
             producer,
             holds_busy_keys: false,
             topics: HashSet::default(),
+            doubted_topics: HashSet::default(),
             late: Vec::new(),
         }
     }
@@ -108,6 +111,7 @@ impl Sender {
                     && row.topic().is_some_and(|topic| self.topics.contains(topic))
             };
             round.settlement.sent.extend(self.express.send(&mut lanes, is_free).await);
+            // What followed an express run may have held rows before it.
             round.hold_rows_behind(&mut lanes, blocked);
             // A record that is refused takes its whole batch with it, so each is tried alone.
             for (suspect, _) in self.send_wave(lanes::next_wave(&mut lanes), &mut round).await {
@@ -181,14 +185,20 @@ impl Sender {
         }
         if round.settlement.failed.len() > failures_before {
             // One of them may have been deleted.
-            self.topics.clear();
+            self.doubted_topics.extend(self.topics.drain());
         }
         suspects
     }
 
     async fn has_topic(&mut self, topic: &str, round: &mut Round) -> bool {
         if !self.topics.contains(topic) && !round.missing_topics.contains(topic) {
-            match self.producer.ensure_topic(&TopicSpec::events(topic)).await {
+            let spec = TopicSpec::events(topic);
+            let ensured = match self.doubted_topics.remove(topic) {
+                // A partition with no leader may be why, and all keys would wait for it each time.
+                true => self.producer.ensure_topic_with(&spec, Duration::ZERO).await,
+                false => self.producer.ensure_topic(&spec).await,
+            };
+            match ensured {
                 Ok(()) => drop(self.topics.insert(topic.to_owned())),
                 Err(error) => {
                     warn!(error = format!("{error:#}"), "outbox rows wait for their topic");

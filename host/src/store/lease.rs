@@ -16,6 +16,7 @@ pub struct Lease {
     store: Arc<Store>,
     /// When the latest renewal that succeeded was sent.
     renewed_at: Option<Instant>,
+    has_lapsed: bool,
 }
 
 impl Lease {
@@ -25,6 +26,7 @@ impl Lease {
             name: name.to_owned(),
             store,
             renewed_at: None,
+            has_lapsed: false,
         }
     }
 
@@ -46,9 +48,15 @@ impl Lease {
             );
             let params = [self.owner.as_str().into(), TERM.into(), self.name.as_str().into()];
             let taken = self.store.write(&sql, params).await?;
+            self.has_lapsed |= !self.is_held();
             self.renewed_at = (taken.affected == 1).then_some(asked_at);
         }
         Ok(self.is_held())
+    }
+
+    /// Whether another host could have had it between two `hold`s, since the last call.
+    pub fn take_lapse(&mut self) -> bool {
+        std::mem::take(&mut self.has_lapsed)
     }
 
     /// Whether no other host has had it since `hold`, however long ago that was.

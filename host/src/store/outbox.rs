@@ -204,7 +204,9 @@ impl Store {
         const COLUMNS: &str = "id, type, key, payload, payload_bytes, attributes, version, occurred_at, traceparent, correlation_id, causation_id, tenant_id";
         // The application may have deleted or postponed it since it was read.
         let row = format!("berth_outbox where sequence = $1 and {}", self.dialect.due().1);
-        let insert = format!("insert into berth_outbox ({COLUMNS}) select {COLUMNS} from");
+        let insert = format!(
+            "insert into berth_outbox ({COLUMNS}, was_due_at) select {COLUMNS}, due_at from"
+        );
         let steps = self.dialect.pick(
             vec![format!("with moved as (delete from {row} returning *) {insert} moved")],
             vec![

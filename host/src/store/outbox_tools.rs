@@ -17,7 +17,7 @@ pub struct OutboxStats {
     pub scheduled: i64,
     pub failed: i64,
     pub dead: i64,
-    /// The age of the oldest row that is not scheduled. Debezium's rows have one only once they fail.
+    /// The age of the oldest row that is due, since it was due. Debezium's rows have one only once they fail.
     pub oldest_seconds: Option<i64>,
     /// The first failed and dead rows.
     pub stuck: Vec<StuckRow>,
@@ -28,7 +28,8 @@ impl OutboxStats {
 
     /// After a glance: whether there may be more rows than it counted.
     pub fn is_capped(&self) -> bool {
-        let parts = [self.pending - self.held, self.held + self.failed + self.dead, self.scheduled];
+        let parts =
+            [self.pending - self.held + self.scheduled, self.held + self.failed + self.dead];
         parts.into_iter().any(|rows| rows >= Self::GLANCE_ROWS)
     }
 }
@@ -56,7 +57,7 @@ impl Store {
     pub async fn outbox_glance(&self) -> Result<OutboxStats, SqlError> {
         let first = |(filter, order): (&str, &str)| {
             format!(
-                "select * from (select sequence, id, type, status, error_code, lane, due_at, occurred_at \
+                "select * from (select sequence, id, type, status, error_code, lane, due_at, was_due_at, occurred_at \
                  from berth_outbox where {filter} order by {order} limit {}) as part",
                 OutboxStats::GLANCE_ROWS
             )
@@ -70,14 +71,19 @@ impl Store {
     }
 
     async fn stats_of(&self, rows: &str) -> Result<OutboxStats, SqlError> {
-        let oldest = "min(occurred_at) filter (where due_at is null and occurred_at > '1970-01-01' and occurred_at < '9999-01-01')";
+        const SINCE: &str = "coalesce(due_at, was_due_at, occurred_at)";
+        // With no relay at work, a row whose time has come keeps its `due_at`.
+        let is_due = format!("(due_at is null or {})", self.dialect.due().1);
+        let aged = format!(
+            "filter (where {is_due} and {SINCE} > '1970-01-01' and {SINCE} < '9999-01-01')"
+        );
         let age = self.dialect.pick(
-            format!("extract(epoch from now() - {oldest})::bigint"),
-            format!("unixepoch() - unixepoch({oldest})"),
+            format!("extract(epoch from now() - min({SINCE}) {aged})::bigint"),
+            format!("unixepoch() - min(unixepoch({SINCE})) {aged}"),
         );
         let counts = format!(
-            "select count(*) filter (where status = 'pending' and due_at is null), count(*) filter (where status = 'pending' and lane is not null), \
-             count(due_at), count(*) filter (where status = 'failed'), count(*) filter (where status = 'dead'), {age} from {rows}"
+            "select count(*) filter (where status = 'pending' and {is_due}), count(*) filter (where status = 'pending' and lane is not null), \
+             count(*) filter (where not {is_due}), count(*) filter (where status = 'failed'), count(*) filter (where status = 'dead'), {age} from {rows}"
         );
         let stuck = format!(
             "select substr(id, 1, 200), substr(type, 1, 249), status, error_code from {rows} \

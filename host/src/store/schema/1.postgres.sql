@@ -29,6 +29,8 @@ create table berth_outbox (
     causation_id text,
     tenant_id text,
     due_at timestamptz,
+    -- Takes the value of `due_at` when the row joins the order.
+    was_due_at timestamptz,
     status text not null default 'pending',
     attempts integer not null default 0,
     error_code text,

@@ -31,6 +31,8 @@ create table berth_outbox (
     causation_id text,
     tenant_id text,
     due_at text check (due_at is null or (due_at like '____-%' and julianday(due_at) is not null)),
+    -- Takes the value of `due_at` when the row joins the order.
+    was_due_at text,
     status text not null default 'pending',
     attempts integer not null default 0,
     error_code text,
