@@ -101,9 +101,9 @@ impl Failures<'_> {
             ErrorClass::Conflict | ErrorClass::Unable if error.origin == Origin::OwnTable => false,
             // An event may end its own connection, with no neighbour to show it.
             ErrorClass::Disconnected => self.store.answers().await,
-            // A table that is locked for a while stops every event alike.
+            // A migration may lock one table for long, while events for the others commit.
             ErrorClass::Conflict => {
-                others_committed
+                (others_committed && !error.is_lock_timeout())
                     || attempts.faulting_for(now)
                         > self.plan.context.settings.retry_policy().max_wait
             }
@@ -320,7 +320,7 @@ impl Failures<'_> {
         }
         let envelope = decoded.and_then(Result::ok);
         let traceparent = envelope.and_then(|event| event.traceparent.as_deref());
-        let traceparent = traceparent.or_else(|| received.record.header_text("traceparent"));
+        let traceparent = traceparent.or_else(|| received.record.traceparent());
         error!(
             context = context.name,
             handler,

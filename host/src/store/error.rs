@@ -73,6 +73,10 @@ impl SqlError {
         self.state == "54000"
     }
 
+    pub fn is_lock_timeout(&self) -> bool {
+        self.state == "55P03"
+    }
+
     pub fn class(&self) -> ErrorClass {
         match self.state.as_str() {
             _ if matches!(self.origin, Origin::Connecting | Origin::Unanswered) => {
@@ -89,7 +93,11 @@ impl SqlError {
                 ErrorClass::Unable
             }
             "40001" | "40P01" | "55P03" => ErrorClass::Conflict,
-            _ if self.origin == Origin::OwnTable && self.state.starts_with("42") => {
+            // A missing grant, the stop before transaction ids wrap around, or corruption.
+            state
+                if self.origin == Origin::OwnTable
+                    && ["42", "54", "XX"].iter().any(|class| state.starts_with(class)) =>
+            {
                 ErrorClass::Unable
             }
             _ => ErrorClass::Statement,

@@ -10,11 +10,11 @@ use serde_json::json;
 use super::with_effects;
 use crate::outbox::await_drained;
 use crate::transactions::neighbours;
-use crate::{deaths, doing, effect, effects, event, execute, numbered, query};
+use crate::{deaths, doing, effect, effects, event, execute, numbered, plain, query, with};
 
 #[test]
 fn a_locked_table_and_a_read_only_database_bury_nothing() {
-    let site = with_effects("defaults.timeout = '200ms'\ndefaults.retry.max_attempts = 1");
+    let site = with_effects("defaults.timeout = '2s'\ndefaults.retry.max_attempts = 1");
     let (host, other) = (site.run(), site.database.another_connection());
     other.execute("begin; lock table effects");
     site.publish(neighbours(0..5));
@@ -37,6 +37,41 @@ fn a_locked_table_and_a_read_only_database_bury_nothing() {
     set_read_only("off");
     site.await_committed("a", "t");
     assert_eq!(effects(&site).len(), 10);
+}
+
+#[test]
+fn a_locked_table_buries_nothing_while_events_for_others_commit() {
+    let site = with_effects("defaults.timeout = '1s'\ndefaults.retry.max_attempts = 1");
+    site.deploy("a", "other v1 u");
+    let (host, migration) = (site.run(), site.database.another_connection());
+    migration.execute("begin; lock table effects");
+    site.publish([doing("waits", [effect()])]);
+    for tries in 1..=8 {
+        host.await_lines("with no attempt spent", tries);
+        site.publish([with(plain(&tries.to_string()), "type", "u")]);
+        site.await_committed("a", "u");
+    }
+    migration.execute("commit");
+    site.await_committed("a", "t");
+    assert_eq!(effects(&site), ["waits"]);
+}
+
+#[test]
+fn an_inbox_that_takes_no_rows_buries_nothing() {
+    let site = with_effects("defaults.retry.max_attempts = 1");
+    let host = site.run();
+    // As before transaction ids wrap around, and as from a corrupt index.
+    for (number, state) in ["54000", "XX002"].into_iter().enumerate() {
+        site.database.execute(&format!(
+            "create or replace function refuse() returns trigger language plpgsql as $$begin raise sqlstate '{state}'; end$$;
+             create trigger refuse before insert on berth_inbox execute function refuse()"
+        ));
+        site.publish([doing(state, [effect()])]);
+        host.await_lines(&format!("code=SQL_{state}"), 2);
+        site.database.execute("drop trigger refuse on berth_inbox");
+        site.await_committed("a", "t");
+        assert_eq!(effects(&site).len(), number + 1);
+    }
 }
 
 #[test]
@@ -105,7 +140,7 @@ fn a_frozen_replica_does_not_keep_its_mark_from_the_new_owner() {
     let mut frozen = site.run();
     site.publish([event(
         "1",
-        json!({"steps": [effect(), query("select 1", json!([]))], "sleep_ms": 2000}),
+        json!({"steps": [effect(), query("select 1", json!([]))], "sleep_ms": 4000}),
     )]);
     let open = "pg_stat_activity where datname = current_database() and state = 'idle in transaction' and query = 'select 1'";
     until("its open transaction", || site.database.count(open) == 1);
@@ -136,7 +171,7 @@ fn two_slow_contexts_leave_a_third_its_connection() {
     let open =
         "pg_stat_activity where datname = current_database() and state = 'idle in transaction'";
     until("all the connections that they may have", || site.database.count(open) >= 7);
-    site.publish([crate::with(doing("third", [effect()]), "type", "u")]);
+    site.publish([with(doing("third", [effect()]), "type", "u")]);
     until("its effect", || effects(&site) == ["third"]);
     assert_eq!(host.handled_ids(), ["third"]);
 }
