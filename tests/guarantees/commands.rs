@@ -1,5 +1,9 @@
 //! `check`, `topology`, `publish` and `dev`, with good input and bad.
 
+use std::io::Write;
+use std::process::Stdio;
+
+use berth_tests::host::{Host, Signal};
 use berth_tests::kafka;
 use berth_tests::proxy::Proxy;
 use berth_tests::site::{Site, lines, probe};
@@ -141,6 +145,20 @@ fn a_bad_line_is_named_and_a_file_with_one_sends_nothing() {
     let stream = site.berth_with_input("publish", "{\"type\":\"t\"}\noops\n{\"type\":\"t\"}\n");
     stream.fails_with("published 1 event\n").fails_with("stopped after sending line 1: stdin:2: ");
     assert_eq!(kafka::ends(&site.topic("t")), [1]);
+}
+
+#[test]
+fn one_signal_ends_a_publish_whose_input_is_idle() {
+    let site = Site::new("");
+    site.put("first.jsonl", lines([plain("0")]));
+    site.berth("publish first.jsonl").ok();
+    let (input, mut writer) = std::io::pipe().unwrap();
+    let mut publish = Host::start(site.command("publish").stdin(input).stdout(Stdio::null()));
+    writer.write_all(lines([plain("1")]).as_bytes()).unwrap();
+    kafka::await_records(&site.topic("t"), 2);
+    publish.signal(Signal::TERM);
+    assert_eq!(publish.await_exit().code(), Some(1));
+    assert!(publish.await_line("interrupted").contains("stopped after sending line 1"));
 }
 
 #[test]

@@ -4,19 +4,23 @@ use std::collections::{HashSet, VecDeque};
 use std::fmt;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use anyhow::{Context, Error, Result, ensure};
 use berth_core::formats::Outbound;
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use super::connect;
+use super::interrupt::{self, Interruptible};
 use super::output::{self, Format, plural};
 use crate::config::Source;
 use crate::event_lines::{Event, EventLines};
 use crate::kafka::{Acknowledgement, Producer, Role, TopicSpec};
 
+const READ_BYTES: usize = 64 << 10;
 const MAX_UNACKNOWLEDGED: usize = 20_000;
 /// A record this large may be refused, so nothing follows it until it is acknowledged.
 const LARGE_RECORD_BYTES: usize = 960 << 10;
@@ -53,20 +57,21 @@ pub async fn execute(source: &Source, arguments: Arguments) -> Result<()> {
     let producer = connect::producer(source, &settings, Role::Publisher)?;
     let path = arguments.file.filter(|path| path.as_os_str() != "-");
     let name = path.as_ref().map_or("stdin".to_owned(), |path| path.display().to_string());
-    let input: Box<dyn BufRead> = match path {
-        None => Box::new(std::io::stdin().lock()),
+    let file = match path {
+        None => File::from(std::io::stdin().as_fd().try_clone_to_owned()?),
         Some(path) => {
-            let mut file =
-                BufReader::new(File::open(path).with_context(|| format!("cannot read {name}"))?);
+            let mut file = File::open(path).with_context(|| format!("cannot read {name}"))?;
             // All or nothing, where the input can be read twice: a mended file can be sent again whole.
-            if file.get_ref().metadata()?.is_file() {
-                let lines = EventLines::new(&mut file, &name, &settings.routes);
+            if file.metadata()?.is_file() {
+                let lines = EventLines::new(BufReader::new(&file), &name, &settings.routes);
                 lines.check_all().context("nothing was published")?;
                 file.rewind()?;
             }
-            Box::new(file)
+            file
         }
     };
+    let interrupted = interrupt::on_signal()?;
+    let input = BufReader::with_capacity(READ_BYTES, Interruptible(file, interrupted.clone()));
 
     let mut publisher = Publisher {
         producer: &producer,
@@ -76,7 +81,8 @@ pub async fn execute(source: &Source, arguments: Arguments) -> Result<()> {
         summary: Summary::default(),
         first_failure: None,
     };
-    let sent = publisher.send_all(EventLines::new(input, &name, &settings.routes)).await;
+    let sent =
+        publisher.send_all(EventLines::new(input, &name, &settings.routes), &interrupted).await;
     publisher.await_all_but(0).await;
     let result = publisher.first_failure.map_or(sent, Err);
     arguments.format.print(&publisher.summary)?;
@@ -87,9 +93,13 @@ pub async fn execute(source: &Source, arguments: Arguments) -> Result<()> {
 }
 
 impl Publisher<'_> {
-    async fn send_all(&mut self, mut events: EventLines<'_, impl BufRead>) -> Result<()> {
+    async fn send_all(
+        &mut self,
+        mut events: EventLines<'_, impl BufRead>,
+        interrupted: &CancellationToken,
+    ) -> Result<()> {
         let progress = output::progress("{spinner} events sent: {human_pos}")?;
-        let (interrupted, mut warned_of_key) = (super::interrupt::on_signal()?, false);
+        let mut warned_of_key = false;
         while let Some(Event { line, outbound, lacks_key }) = events.next_event()? {
             ensure!(!interrupted.is_cancelled(), "interrupted");
             let Outbound { topic, record, .. } = &outbound;
