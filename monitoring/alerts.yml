@@ -102,6 +102,13 @@ groups:
         annotations:
           summary: "{{ $labels.table }} cannot be counted, so BerthOutboxStuck is blind. Run `berth outbox stats`."
 
+      - alert: BerthOutboxNotDrained
+        expr: max by (job, database, table) (berth_outbox_drain_failing) == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "No row leaves {{ $labels.table }}. Run `berth status`."
+
       - alert: BerthLeftPaused
         expr: max by (job, context) (berth_context_paused) == 1
         for: 1h

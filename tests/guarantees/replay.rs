@@ -1,6 +1,7 @@
 //! `berth dead`
 
 use berth_tests::database::Engine;
+use berth_tests::host::Signal;
 use berth_tests::kafka::{self, TIMEOUT, header, headers};
 use berth_tests::site::Site;
 use berth_tests::web::Web;
@@ -281,8 +282,7 @@ fn a_replay_ends_at_a_transaction_marker() {
     kafka::send_with(&producer, [raw(&dead_topic, &envelope("1", json!({})))]);
     producer.commit_transaction(TIMEOUT).unwrap();
     berth_tests::until("the marker", || kafka::ends(&dead_topic) == [2]);
-    let status = site.berth("status").stdout;
-    assert!(status.contains("1 dead letter"), "{status}");
+    berth_tests::until("the count", || site.berth("status").stdout.contains("1 dead letter"));
     assert_eq!([replayed(&site, ""), replayed(&site, "")], [1, 0]);
 }
 
@@ -312,6 +312,34 @@ fn two_replays_at_once_copy_each_record_once() {
         [(); 2].map(|()| scope.spawn(|| replayed(&site, ""))).map(|thread| thread.join().unwrap())
     });
     assert_eq!((counts.iter().sum::<u64>(), kafka::ends(&site.topic("t"))), (20_000, vec![20_000]));
+}
+
+#[test]
+fn a_replay_waits_for_another_and_then_takes_what_that_one_left() {
+    let (site, dead_topic) = graveyard();
+    let [slow, other] = ["slow", "other"].map(|id| envelope(id, json!({})));
+    kafka::send(std::iter::repeat_with(|| raw(&dead_topic, &slow)).take(100));
+    kafka::send([raw(&dead_topic, &other)]);
+    let start = |options| site.spawn(&format!("dead replay {} {options}", site.context("a")));
+    let mut first = start("--rate 1");
+    kafka::await_records(&site.topic("t"), 1);
+    let mut second = start("--id other");
+    second.await_line("waiting for another replay");
+    first.signal(Signal::INT);
+    assert!(!first.await_exit().success() && second.await_exit().success());
+    assert_eq!(kafka::read(&site.topic("t")).pop().unwrap().payload(), Some(&*other));
+}
+
+/// The broker counts a group's idle time from when its last member left.
+#[test]
+fn a_host_joins_the_replay_group_so_that_its_progress_does_not_expire() {
+    let (site, dead_topic) = graveyard();
+    kafka::send([raw(&dead_topic, &envelope("1", json!({})))]);
+    assert_eq!(replayed(&site, ""), 1);
+    let group = kafka::Group::new(&format!("{}.replay", site.context("a")));
+    let (before, _host) = (group.generation(), site.run());
+    berth_tests::until("a visit", || group.generation() > before + 1 && group.members().is_empty());
+    assert_eq!((group.committed(&dead_topic), replayed(&site, "")), (vec![1], 0));
 }
 
 #[test]

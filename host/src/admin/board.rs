@@ -25,6 +25,12 @@ pub struct Board {
     pub contexts: BTreeMap<String, Option<(Arc<Plan>, StatusLine)>>,
 }
 
+impl Board {
+    pub fn groups(&self) -> Vec<String> {
+        self.contexts.values().flatten().map(|(plan, _)| plan.context.group.clone()).collect()
+    }
+}
+
 pub type SharedBoard = Arc<Mutex<Board>>;
 
 /// The host's name, and the time of its first report.
@@ -45,6 +51,9 @@ pub async fn report(board: &SharedBoard, database: Option<&DatabaseUrl>) -> Host
         Some((plan, _)) if database.is_some() && database != plan.context.database.as_ref() => None,
         Some((plan, line)) => Some((name, ContextReport::new(&plan, line.ask().await))),
     };
+    let stores = board.lock().databases.clone();
+    let asked = stores.iter().filter(|store| database.is_none_or(|url| store.url == *url));
+    let drain_faults = asked.flat_map(|store| store.drain_faults.lock().clone()).collect();
     let (name, started_at) = SELF.clone();
     HostReport {
         name,
@@ -52,6 +61,7 @@ pub async fn report(board: &SharedBoard, database: Option<&DatabaseUrl>) -> Host
         started_at,
         kafka_fault,
         settings_fault,
+        drain_faults,
         contexts: join_all(contexts.into_iter().map(ask)).await.into_iter().flatten().collect(),
     }
 }

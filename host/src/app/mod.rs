@@ -24,6 +24,7 @@ pub use live_settings::LiveSettings;
 
 use crate::admin::{self, Lookout, SharedBoard};
 use crate::consume::STOP_TIMEOUT;
+use crate::dead_letters::keep_progress;
 use crate::kafka::{Cluster, Producer, Role};
 use crate::plugins::{Listing, Watch};
 use crate::telemetry::traces;
@@ -49,6 +50,8 @@ pub async fn run(settings: LiveSettings, cluster: Cluster, admin: TcpListener) -
     let (rescan, rescans) = watch::channel(settings.current.clone());
     let lookout = Lookout::start(producer.clone(), board.clone(), rescans.clone());
     tokio::spawn(admin::serve(admin, board.clone(), lookout));
+    let shown = board.clone();
+    tokio::spawn(keep_progress(producer.clone(), move || shown.lock().groups()));
     let shared = Shared {
         runtime: Runtime::new()?,
         producer: producer.clone(),

@@ -108,7 +108,8 @@ impl Rows {
     fn ensure_all_found(&self, changed: u64, kind: &str) -> Result<()> {
         ensure!(
             changed >= BTreeSet::from_iter(&self.ids).len() as u64,
-            "not every id is that of a {kind} row; `berth outbox stats` lists them"
+            "not every id is that of a {kind} row of berth_outbox, the only table that this changes; \
+             `berth outbox stats` lists them"
         );
         Ok(())
     }

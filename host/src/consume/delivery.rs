@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use berth_core::dead_letter;
+use berth_core::dead_letter::{self, Death};
 use berth_core::envelope::{Envelope, Events};
 use berth_core::failure::{Code, Failure};
 use berth_core::record::TopicPartition;
@@ -339,7 +339,11 @@ impl<'a> Courier<'a> {
         let (failures, received, progress) =
             (&self.failures, turn.received, turn.progress.get_or_insert_default());
         match &turn.reading {
-            reading if let Some(death) = progress.skip.clone() => {
+            reading if let Some(mut death) = progress.skip.clone() => {
+                // By this code a replay knows that the letter had no type to filter by.
+                if let (Reading::Poison(_), Death::Skipped(code, _)) = (reading, &mut death) {
+                    *code = Code::POISON_MESSAGE;
+                }
                 let decoded = match reading {
                     Reading::Events(events) => Some(Ok(&events[0])),
                     Reading::Poison(cause) => Some(Err(cause)),

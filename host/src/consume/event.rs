@@ -35,6 +35,8 @@ pub(super) enum Event {
     Outdated,
     /// The topics that were found anchored.
     Probed(BTreeSet<String>),
+    /// The topics that the login may not read.
+    Denied(Result<BTreeSet<String>>),
     Committed(Result<()>),
     Status(oneshot::Sender<Status>),
     Stop(Instant),

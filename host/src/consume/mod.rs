@@ -1,6 +1,7 @@
 //! One context's consumer. A record goes one way: poll and schedule (`session`), decode and call
 //! (`job`, `delivery`), settle, commit (`session` again).
 
+mod access;
 mod apart;
 mod delivery;
 mod event;

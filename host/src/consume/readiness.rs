@@ -34,6 +34,7 @@ impl Session {
             && self.plan.store().is_some()
             && self.subscribed == self.plan.subscriptions()
             && self.subscribed.is_subset(&self.readiness.anchored)
+            && self.unreadable_topics().is_empty()
     }
 
     pub fn start_probe(&mut self) {

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use berth_core::record::TopicPartition;
 use berth_core::scheduler::AssignmentId;
 use tokio_util::sync::CancellationToken;
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
 use super::event::{Assignment, Event};
 use super::meters::Deliveries;
@@ -154,6 +154,39 @@ impl Session {
             );
         }
         Ok(())
+    }
+
+    /// Commits name a topic, so those made before the client noticed have landed on the new one.
+    pub fn rewind_replaced_topics(&self) {
+        let replaced = self.consumer.replaced_topics();
+        let owned = self.assignments.values().map(|it| (*it.partition).clone());
+        let stale = Vec::from_iter(owned.filter(|at| replaced.contains(&at.topic)));
+        if stale.is_empty() {
+            return;
+        }
+        let (offsets, topics) = (self.consumer.offsets(), replaced.clone());
+        let (answer, answered) = mpsc::channel();
+        self.tokio.spawn_blocking(move || {
+            let rewind = || {
+                // The new topic may have fewer partitions.
+                let mut existing = Vec::new();
+                for topic in &topics {
+                    existing.extend(offsets.partitions(topic)?);
+                }
+                existing.retain(|at| stale.contains(at));
+                offsets.commit_beginnings(&existing)
+            };
+            drop(answer.send(persist(rewind)));
+        });
+        let rewound = answered.recv_timeout(2 * ANCHOR_TIMEOUT).context("no answer");
+        if let Err(error) = rewound.flatten() {
+            error!(
+                context = self.plan.context.name,
+                topics = ?replaced,
+                error = format!("{error:#}"),
+                "cannot commit the beginning of a topic that was made anew, so its first records may be passed over"
+            );
+        }
     }
 
     fn start_drain(&mut self, ids: Vec<AssignmentId>, calls_end: Instant, is_stop: bool) {

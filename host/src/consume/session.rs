@@ -9,6 +9,7 @@ use berth_core::scheduler::{Arrival, AssignmentId, Flow, Outcome, Scheduler};
 use tokio::sync::oneshot;
 use tracing::{debug, info, warn};
 
+use super::access::Access;
 use super::event::{Assignment, Event};
 use super::job::Runner;
 use super::ledger::Tally;
@@ -38,6 +39,7 @@ pub(super) struct Session {
     pub subscribed: BTreeSet<String>,
     wanted: BTreeSet<String>,
     pub readiness: Readiness,
+    pub access: Access,
     pub step: Option<Step>,
     pub tally: Tally,
     pub events: mpsc::Sender<Event>,
@@ -71,6 +73,7 @@ impl Session {
             subscribed: BTreeSet::new(),
             wanted: BTreeSet::new(),
             readiness: Readiness::default(),
+            access: Access::default(),
             step: None,
             tally: Tally::default(),
             events: events.clone(),
@@ -86,6 +89,9 @@ impl Session {
         std::thread::Builder::new().name("consumer".to_owned()).spawn(move || {
             let result = session.run(&inbox);
             drop(inbox);
+            if result.is_err() {
+                session.rewind_replaced_topics();
+            }
             session.close();
             let _ = end.send(result);
         })?;
@@ -113,6 +119,7 @@ impl Session {
             }
             self.start_commit(now);
             self.start_probe();
+            self.start_access_check();
 
             let step_deadline = self.step.as_ref().and_then(|step| step.next_deadline(now));
             let wake_at = [self.scheduler.poll_timeout(), step_deadline, self.positions_due]
@@ -175,6 +182,7 @@ impl Session {
             Event::Anchored(result) => self.finish_assigning(result)?,
             Event::Outdated => self.rejoin()?,
             Event::Probed(topics) => self.finish_probe(topics),
+            Event::Denied(topics) => self.finish_access_check(topics),
             Event::Committed(result) => self.finish_commit(result),
             Event::Status(reply) => drop(reply.send(self.status())),
             Event::Stop(deadline) => self.stop_deadline = Some(deadline),

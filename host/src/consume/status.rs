@@ -1,5 +1,6 @@
 //! What a context is doing, worked out only when someone asks.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -40,6 +41,8 @@ pub struct Status {
     pub in_flight: usize,
     /// Why it cannot join its group, or commit.
     pub group_fault: Option<String>,
+    /// Topics that its login may describe, and not read.
+    pub unreadable_topics: BTreeSet<String>,
     pub partitions: Vec<PartitionStatus>,
     /// The latest that it has dead-lettered, each by its [`Skip::name`].
     pub obeyed_skips: Vec<String>,
@@ -124,6 +127,7 @@ impl Session {
             tally: self.tally,
             in_flight,
             group_fault: self.consumer.group_fault().or(commit_fault.cloned()),
+            unreadable_topics: self.unreadable_topics(),
             partitions: partitions.collect(),
             obeyed_skips: self.troubles.obeyed_skips.iter().cloned().collect(),
             spent_skips: self.spent_skips(),

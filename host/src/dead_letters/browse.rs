@@ -43,7 +43,7 @@ pub fn browse(
     let unread = shelf.partitions.iter().filter(|(_, it)| it.position < it.end);
     consumer.read_each(&Vec::from_iter(unread.map(|(at, it)| (at.clone(), it.position))))?;
 
-    let (total, mut found, mut last_heard) = (shelf.unread(), 0, Instant::now());
+    let (total, mut found, mut last_heard) = (shelf.total, 0, Instant::now());
     while let left @ 1.. = shelf.unread()
         && Some(found) != request.limit
     {

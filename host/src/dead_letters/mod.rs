@@ -3,13 +3,16 @@
 mod browse;
 mod replay;
 mod shelf;
+mod upkeep;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Instant;
 
 use berth_core::dead_letter::{Death, dead_copy};
 use berth_core::formats::Outbound;
+use berth_core::names;
 use berth_core::record::{Received, TopicPartition};
 use tokio::sync::Semaphore;
 use tracing::debug;
@@ -17,6 +20,7 @@ use tracing::debug;
 pub use browse::{Found, browse};
 pub use replay::Replay;
 pub use shelf::{Left, Request};
+pub use upkeep::keep_progress;
 
 use crate::config::Identity;
 use crate::kafka::{Producer, PublishError, TopicSpec};
@@ -24,6 +28,14 @@ use crate::telemetry::metrics::METRICS;
 
 /// In an outage, each look for a dead topic blocks a thread for seconds.
 static MENDING: Semaphore = Semaphore::const_new(4);
+
+/// The group's, among the cluster's topics.
+pub fn dead_topics<T>(group: &str, topics: &BTreeMap<String, T>) -> BTreeSet<String> {
+    let is_dead = |topic: &&String| {
+        names::source_topic(group, topic).is_some_and(|it| topics.contains_key(it))
+    };
+    topics.keys().filter(is_dead).cloned().collect()
+}
 
 /// Resolves once the dead letter is acknowledged. It need not be polled to get there.
 pub type Burial = Pin<Box<dyn Future<Output = Result<(), PublishError>> + Send + Sync>>;

@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use berth_core::formats::Outbound;
 use berth_core::record::{Received, TopicPartition};
 use berth_core::replay::{Filter, Finding};
 use berth_core::{dead_letter, names};
+use tracing::warn;
 
-use super::shelf::{self, Left, MAX_SILENCE, Request, Shelf};
+use super::shelf::{self, LEAVE_TIMEOUT, Left, MAX_SILENCE, Request, Shelf};
 use crate::config::Identity;
-use crate::kafka::{Acknowledgement, Committed, Consumer, Producer, Rebalance, Role};
+use crate::kafka::{Acknowledgement, Committed, Consumer, Presence, Producer, Rebalance, Role};
 
 /// A batch ends with the record that passes this, so nothing follows a large one that is refused.
 const BATCH_BYTES: usize = 512 << 10;
@@ -20,6 +21,18 @@ const BATCH_BYTES: usize = 512 << 10;
 const BATCH_TIME: Duration = Duration::from_secs(1);
 /// Kafka's default `offset.metadata.max.bytes`, less room for one more filter.
 const MAX_METADATA_BYTES: usize = 3_600;
+
+/// How often a replay may find that another has joined its group at the same moment.
+const MAX_CLASHES: u32 = 10;
+const TURN_POLL: Duration = Duration::from_millis(250);
+
+/// How one stay in the group ended.
+#[derive(PartialEq)]
+enum Stay {
+    Done,
+    /// Another member got some partitions, whose letters its filter may not take.
+    Clashed,
+}
 
 /// A record that has been read, and its copy if it has one.
 struct Read {
@@ -64,16 +77,58 @@ impl<'a> Replay<'a> {
     /// Blocks its thread. `progress` is told the records to read in all, and how many are left.
     pub async fn run(&mut self, progress: impl Fn(u64, u64)) -> Result<Left> {
         // Being a member keeps two replays at once from both copying a record.
-        let group = names::replay_group(&self.request.context.group);
-        let consumer = Consumer::open(&self.producer.cluster, Role::Replayer, &group, || ())?;
-        let result = async {
-            let mut shelf = Shelf::open(self.request, &consumer)?;
-            let copied = self.copy(&consumer, &mut shelf, progress).await;
-            copied.and(self.checkpoint(&consumer, &mut shelf).await).map(|()| shelf.left)
-        };
-        let result = result.await;
-        consumer.close(Instant::now() + Duration::from_secs(3));
-        result
+        let (cluster, group) =
+            (&self.producer.cluster, names::replay_group(&self.request.context.group));
+        let mut shelf = None;
+        for _ in 0..MAX_CLASHES {
+            let consumer = Consumer::open(cluster, Role::Replayer, &group, || ())?;
+            let stay = async {
+                let shelf = match &mut shelf {
+                    Some(shelf) => shelf,
+                    none => none.insert(Shelf::open(self.request, &consumer)?),
+                };
+                if shelf.total == 0 {
+                    return Ok(Stay::Done);
+                }
+                self.await_turn(&consumer, &group)?;
+                let stay = self.copy(&consumer, shelf, &progress).await;
+                let saved = self.checkpoint(&consumer, shelf).await;
+                stay.and_then(|stay| saved.map(|()| stay))
+            };
+            let stay = stay.await;
+            consumer.close(Instant::now() + LEAVE_TIMEOUT);
+            if stay? == Stay::Done {
+                return Ok(shelf.map(|shelf| shelf.left).unwrap_or_default());
+            }
+            // So that the two do not come back at the same moment.
+            std::thread::sleep(Duration::from_millis(
+                uuid::Uuid::now_v7().as_u128() as u64 % 2_000,
+            ));
+        }
+        bail!("another member of the group {group} keeps taking some of its partitions")
+    }
+
+    /// If Kafka does not tell, it goes ahead: a clash shows in the assignment.
+    fn await_turn(&self, consumer: &Consumer, group: &str) -> Result<()> {
+        let mut has_told = false;
+        while !self.producer.cluster.is_in_process()
+            && consumer.offsets().presence(group).is_ok_and(|it| it == Presence::Busy)
+        {
+            if !std::mem::replace(&mut has_told, true) {
+                warn!(group, "waiting for another replay to end");
+            }
+            self.ensure_wanted()?;
+            std::thread::sleep(TURN_POLL);
+        }
+        Ok(())
+    }
+
+    fn ensure_wanted(&self) -> Result<()> {
+        ensure!(
+            !self.request.interrupted.is_cancelled(),
+            "interrupted; the next replay goes on from here"
+        );
+        Ok(())
     }
 
     async fn copy(
@@ -81,23 +136,15 @@ impl<'a> Replay<'a> {
         consumer: &Consumer,
         shelf: &mut Shelf<'_>,
         progress: impl Fn(u64, u64),
-    ) -> Result<()> {
-        let total = shelf.unread();
-        if total == 0 {
-            return Ok(());
-        }
+    ) -> Result<Stay> {
         consumer.subscribe(&self.request.dead_topics)?;
-
-        let (mut is_assigned, mut last_heard) = (false, Instant::now());
+        let (total, mut is_assigned, mut last_heard) = (shelf.total, false, Instant::now());
         while Some(self.sent) != self.request.limit && !(is_assigned && shelf.unread() == 0) {
             ensure!(
                 last_heard.elapsed() < MAX_SILENCE,
                 "the brokers sent nothing for {MAX_SILENCE:?}"
             );
-            ensure!(
-                !self.request.interrupted.is_cancelled(),
-                "interrupted; the next replay goes on from here"
-            );
+            self.ensure_wanted()?;
             let polled = shelf::poll(consumer)?;
             let is_idle = polled.is_none();
             if let Some((from, received)) = polled {
@@ -116,6 +163,7 @@ impl<'a> Replay<'a> {
                 self.checkpoint(consumer, shelf).await?;
                 is_assigned = matches!(rebalance, Rebalance::Assign(_));
                 match rebalance {
+                    Rebalance::Assign(some) if !shelf.is_within(&some) => return Ok(Stay::Clashed),
                     Rebalance::Assign(partitions) => shelf.hold(consumer, &partitions)?,
                     Rebalance::Revoke(_) | Rebalance::Lose(_) => shelf.partitions.clear(),
                 }
@@ -123,7 +171,7 @@ impl<'a> Replay<'a> {
                 last_heard = Instant::now();
             }
         }
-        Ok(())
+        Ok(Stay::Done)
     }
 
     async fn take(

@@ -18,6 +18,7 @@ use crate::kafka::{Committed, Consumer, End};
 const POLL: Duration = Duration::from_millis(20);
 /// Longer than a crashed replay keeps its place in the group.
 pub(super) const MAX_SILENCE: Duration = Duration::from_secs(45);
+pub(super) const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_NAMES_SEEN: usize = 50;
 
 pub struct Request {
@@ -53,6 +54,8 @@ pub(super) struct Shelf<'a> {
     /// Those that are being read.
     pub partitions: BTreeMap<TopicPartition, Partition>,
     pub left: Left,
+    /// The records that there were to read at the start.
+    pub total: u64,
 }
 
 impl<'a> Shelf<'a> {
@@ -67,8 +70,14 @@ impl<'a> Shelf<'a> {
             all.extend(consumer.offsets().partitions(topic)?);
         }
         let ends = all.iter().cloned().zip(consumer.offsets().ends(&all, End::Latest)?).collect();
-        let mut shelf = Self { request, ends, partitions: BTreeMap::new(), left: Left::default() };
-        shelf.hold(consumer, &all).map(|()| shelf)
+        let mut shelf =
+            Self { request, ends, partitions: BTreeMap::new(), left: Left::default(), total: 0 };
+        shelf.hold(consumer, &all)?;
+        Ok(Self { total: shelf.unread(), ..shelf })
+    }
+
+    pub fn is_within(&self, partitions: &[TopicPartition]) -> bool {
+        self.ends.keys().all(|at| partitions.contains(at))
     }
 
     /// These partitions alone, as their progress stands now.
@@ -119,7 +128,7 @@ impl<'a> Shelf<'a> {
                 > max_age.as_millis() as i128
         {
             bail!(
-                "{at}/{} is older than `inbox_retention` ({}), so it may have been handled or replayed already; --force replays it",
+                "{at}/{} is older than `inbox_retention` ({}), so it may have been handled or replayed already; --since leaves it out, and --force replays it",
                 received.offset,
                 humantime::format_duration(*max_age)
             );

@@ -1,10 +1,11 @@
 //! What librdkafka reports by itself, as berth's log.
 
-use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -26,8 +27,9 @@ pub struct ClientLog {
     last_disconnect: Arc<Mutex<String>>,
     /// The latest refusal of a group's coordinator. The client keeps trying, so one that lasts recurs.
     group_fault: Arc<Mutex<Option<(Instant, String)>>>,
+    topic_denial: Arc<AtomicBool>,
     logged_at: Arc<Mutex<HashMap<i32, Instant>>>,
-    replaced_topic: Arc<OnceLock<String>>,
+    replaced_topics: Arc<Mutex<BTreeSet<String>>>,
 }
 
 impl ClientLog {
@@ -39,10 +41,10 @@ impl ClientLog {
         self.connection_fault.lock().clone()
     }
 
-    /// A topic that now has another id. The client would go on there at the old one's position, and
+    /// Topics that now have another id. The client would go on there at the old one's position, and
     /// tells of it only in its log, though before any of the new records.
-    pub fn replaced_topic(&self) -> Option<&String> {
-        self.replaced_topic.get()
+    pub fn replaced_topics(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.replaced_topics.lock()
     }
 
     pub fn group_fault(&self) -> Option<String> {
@@ -52,6 +54,10 @@ impl ClientLog {
 
     pub fn clear_group_fault(&self) {
         *self.group_fault.lock() = None;
+    }
+
+    pub fn take_topic_denial(&self) -> bool {
+        self.topic_denial.swap(false, Ordering::Relaxed)
     }
 
     fn is_news(&self, code: RDKafkaErrorCode) -> bool {
@@ -94,7 +100,7 @@ impl ClientContext for ClientLog {
             && let Some((_, topic)) = before.rsplit_once("Topic ")
             && !ids.contains(NO_TOPIC_ID)
         {
-            self.replaced_topic.get_or_init(|| topic.to_owned());
+            self.replaced_topics.lock().insert(topic.to_owned());
         }
         match facility {
             "OFFSET" if is_serious && detail.contains("offset reset") => {
@@ -141,6 +147,7 @@ impl ClientContext for ClientLog {
                 "the group's other members use another assignor; to join eager ones, set \"partition.assignment.strategy\" = \"range,roundrobin\" under [kafka.consumer]"
             ),
             code if let Some(denial) = group.and(denial_to_reader(&error)) => {
+                self.topic_denial.fetch_or(code == TopicAuthorizationFailed, Ordering::Relaxed);
                 if self.is_news(code) {
                     error!(group, detail, "{denial}");
                 }

@@ -93,7 +93,7 @@ impl Consumer {
     pub fn poll(&self, mut timeout: Duration) -> Result<Option<Fetched<'_>>> {
         loop {
             let polled = self.client.poll(timeout);
-            if let Some(topic) = self.client.context().log.replaced_topic() {
+            if let Some(topic) = self.client.context().log.replaced_topics().first() {
                 bail!("the topic {topic} was deleted and made again");
             }
             match polled {
@@ -116,9 +116,20 @@ impl Consumer {
         }
     }
 
+    /// All that `poll` has failed for, or would next. It drops the records that are queued.
+    pub fn replaced_topics(&self) -> BTreeSet<String> {
+        (0..self.queued()).for_each(|_| drop(self.client.poll(Duration::ZERO)));
+        self.client.context().log.replaced_topics().clone()
+    }
+
     /// Why the group does not let this member in.
     pub fn group_fault(&self) -> Option<String> {
         self.client.context().log.group_fault()
+    }
+
+    /// Whether a topic was denied since the last call.
+    pub fn take_topic_denial(&self) -> bool {
+        self.client.context().log.take_topic_denial()
     }
 
     /// A request that is refused a login or a coordinator only times out. The cause is in the queue.

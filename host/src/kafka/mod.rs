@@ -20,7 +20,7 @@ use anyhow::Result;
 
 pub use consumer::{Consumer, Rebalance};
 pub use dev_broker::DevBroker;
-pub use offsets::{Committed, End};
+pub use offsets::{Committed, End, Presence};
 pub use producer::{Acknowledgement, Producer, PublishError};
 pub use properties::Role;
 pub use property_checks::check_properties;

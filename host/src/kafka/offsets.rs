@@ -8,9 +8,11 @@ use std::sync::Arc;
 use anyhow::{Context, Error, Result, bail, ensure};
 use berth_core::record::TopicPartition;
 use rdkafka::consumer::{CommitMode, Consumer as _};
-use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset, TopicPartitionList};
+
+pub use ownership::Presence;
 
 use super::REQUEST_TIMEOUT;
 use super::client_log::denial_to_reader;
@@ -116,12 +118,32 @@ impl Offsets {
 
     /// Commits the beginning of each of these partitions that has no commit.
     pub fn anchor_at_earliest(&self, partitions: &[TopicPartition]) -> Result<()> {
-        let missing = self.without_commit(partitions)?;
-        if missing.is_empty() {
+        self.commit_beginnings(&self.without_commit(partitions)?)
+    }
+
+    pub fn commit_beginnings(&self, partitions: &[TopicPartition]) -> Result<()> {
+        if partitions.is_empty() {
             return Ok(());
         }
-        let beginnings = self.ends(&missing, End::Earliest)?;
-        self.commit(missing.into_iter().zip(beginnings.into_iter().map(Committed::at)))
+        let beginnings = self.ends(partitions, End::Earliest)?;
+        self.commit(partitions.iter().cloned().zip(beginnings.into_iter().map(Committed::at)))
+    }
+
+    /// Those of `topics` that the login may not read. A commit needs the same ACL as a fetch, and the
+    /// broker checks that first, so one to a partition that cannot exist asks and changes nothing.
+    pub fn unreadable(&self, topics: BTreeSet<String>) -> Result<BTreeSet<String>> {
+        let mut denied = BTreeSet::new();
+        for topic in topics {
+            let nowhere = TopicPartition { topic, partition: i32::MAX };
+            let list = partition_list([&nowhere], Offset::Offset(0))?;
+            let Err(error) = self.0.commit(&list, CommitMode::Sync) else { continue };
+            match error.rdkafka_error_code() {
+                Some(RDKafkaErrorCode::TopicAuthorizationFailed) => denied.extend([nowhere.topic]),
+                Some(RDKafkaErrorCode::UnknownTopicOrPartition) => {}
+                _ => bail!(error),
+            }
+        }
+        Ok(denied)
     }
 
     #[allow(unsafe_code)]

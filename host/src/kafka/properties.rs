@@ -99,7 +99,7 @@ pub(super) fn client_config(settings: &KafkaSettings, role: Role) -> ClientConfi
         config.set("partition.assignment.strategy", "range");
     }
     if role == Role::Consumer {
-        // For `ClientLog::replaced_topic`.
+        // For `ClientLog::replaced_topics`.
         let own = config.get("debug").filter(|own| !own.is_empty());
         config.set("debug", own.map_or("metadata".to_owned(), |own| format!("{own},metadata")));
     }

@@ -46,7 +46,7 @@ pub async fn drain(
     routes: Arc<Routes>,
     stop: CancellationToken,
 ) {
-    let name = table.settings.table.as_str().to_owned();
+    let name = table.settings.table.as_str();
     let mut drain = Drain {
         lease: Lease::new(table.store.clone(), &format!("relay of {name}")),
         table,
@@ -57,22 +57,30 @@ pub async fn drain(
         sent: Vec::new(),
         unsent: Unsent::default(),
     };
-    let mut fault = None;
     while !stop.is_cancelled() {
         let result = drain.pass(&stop).await;
-        let latest = result.as_ref().err().map(SqlError::to_string);
-        match &latest {
-            _ if latest == fault => {}
-            Some(error) => error!(table = name, error, "cannot drain this outbox table"),
-            None => info!(table = name, "this outbox table is drained again"),
-        }
-        fault = latest;
+        drain.note_fault(result.as_ref().err());
         stop.run_until_cancelled(tokio::time::sleep(result.unwrap_or(PAUSE))).await;
     }
     let _ = drain.lease.release().await;
 }
 
 impl Drain {
+    fn note_fault(&self, fault: Option<&SqlError>) {
+        let (table, mut faults) =
+            (self.table.settings.table.as_str(), self.table.store.drain_faults.lock());
+        match fault.map(SqlError::to_string) {
+            Some(error) if faults.get(table) != Some(&error) => {
+                error!(table, error, "cannot drain this outbox table");
+                faults.insert(table.to_owned(), error);
+            }
+            None if faults.remove(table).is_some() => {
+                info!(table, "this outbox table is drained again");
+            }
+            _ => {}
+        }
+    }
+
     /// Returns the time to the next one.
     async fn pass(&mut self, stop: &CancellationToken) -> Result<Duration, SqlError> {
         self.mark().await?;

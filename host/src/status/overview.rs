@@ -170,6 +170,8 @@ pub struct Outbox {
     pub rows: Option<OutboxStats>,
     /// Why they could not be counted.
     pub fault: Option<String>,
+    /// Why a host cannot drain it at all.
+    pub drain_fault: Option<String>,
 }
 
 impl Outbox {

@@ -107,6 +107,12 @@ pub fn of_system(overview: &Overview) -> Vec<Problem> {
 
 fn of_outbox(outbox: &Outbox) -> Option<Problem> {
     let name = outbox.name();
+    if let Some(fault) = &outbox.drain_fault {
+        return Some(
+            Problem::new(Kind::Outbox, format!("the outbox {name} cannot be drained: {fault}"))
+                .advise("check its entry in [[outboxes]], its columns and triggers, and the login's rights"),
+        );
+    }
     let Some(rows) = &outbox.rows else {
         let summary = format!("the outbox {name} cannot be counted: {}", outbox.fault.as_ref()?);
         return Some(Problem::new(Kind::Outbox, summary).run("outbox stats", &[], "waits longer"));
@@ -142,6 +148,7 @@ fn of_outbox(outbox: &Outbox) -> Option<Problem> {
 pub fn of_context(context: &Context, facts: &Facts<'_>, backlog: &Backlog) -> Vec<Problem> {
     let name = context.name.as_str();
     let mut problems = of_topics(backlog);
+    problems.extend(of_access(facts));
     problems.extend(of_group(context, facts, backlog));
     problems.extend(of_plugins(facts));
 
@@ -228,6 +235,16 @@ fn of_topics(backlog: &Backlog) -> Vec<Problem> {
         );
     }
     problems
+}
+
+fn of_access<'a>(facts: &'a Facts<'_>) -> impl Iterator<Item = Problem> + 'a {
+    facts.replicas.iter().filter_map(|(sighting, report)| {
+        let (host, topics) = (&sighting.report.name, &report.status.unreadable_topics);
+        (!topics.is_empty()).then(|| {
+            Problem::new(Kind::Topic, format!("{host} may not read {}", some_of(topics)))
+                .advise("grant its login the ACL Read on each. It goes on by itself")
+        })
+    })
 }
 
 fn of_group(context: &Context, facts: &Facts<'_>, backlog: &Backlog) -> Vec<Problem> {

@@ -26,6 +26,8 @@ pub struct HostReport {
     pub started_at: i64,
     pub kafka_fault: Option<String>,
     pub settings_fault: Option<String>,
+    /// By outbox table of another system.
+    pub drain_faults: BTreeMap<String, String>,
     pub contexts: BTreeMap<String, ContextReport>,
 }
 

@@ -122,6 +122,7 @@ async fn ask(store: &Arc<Store>, settings: &Settings) -> Answer {
         is_capped: !is_foreign && rows.as_ref().is_ok_and(OutboxStats::is_capped),
         fault: rows.as_ref().err().map(ToString::to_string),
         rows: rows.ok(),
+        drain_fault: None,
     };
     let foreign = join_all(settings.outboxes_in(&store.url).map(async |table| {
         let rows = in_time(ForeignTable::new(store.clone(), table.clone()).stats()).await;
@@ -132,6 +133,11 @@ async fn ask(store: &Arc<Store>, settings: &Settings) -> Answer {
     outboxes.insert(0, outbox("berth_outbox", false, own));
     let fault = state.as_ref().err().map(ToString::to_string);
     let (sightings, subscriptions, steering) = state.unwrap_or_default();
+    for outbox in &mut outboxes {
+        let mut running = sightings.iter().filter(|sighting: &&Sighting| !sighting.is_silent());
+        outbox.drain_fault =
+            running.find_map(|it| it.report.drain_faults.get(&outbox.table)).cloned();
+    }
     Answer { store: store.clone(), fault, sightings, subscriptions, steering, outboxes }
 }
 

@@ -69,6 +69,8 @@ pub struct Store {
     pub dialect: Dialect,
     /// This host has committed outbox rows.
     pub emitted: Notify,
+    /// Why this host cannot drain each of these outbox tables of other systems.
+    pub drain_faults: Mutex<BTreeMap<String, String>>,
     pool: Arc<Pool>,
     own_turns: Semaphore,
     context_turns: Arc<Semaphore>,
@@ -103,6 +105,7 @@ impl Store {
             url: url.clone(),
             dialect: Dialect::of(url),
             emitted: Notify::new(),
+            drain_faults: Mutex::default(),
             pool: Pool::new(url),
             own_turns: Semaphore::new(OWN_CONNECTIONS),
             context_turns: Arc::new(Semaphore::new(max_connections)),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use berth_tests::host::Host;
 use berth_tests::site::{Output, Site, lines};
+use berth_tests::until;
 
 use super::logins::assert_every_client_works;
 use super::secured_kafka::{
@@ -112,6 +113,28 @@ fn a_topic_that_may_not_be_read() {
     kafka.grant("service", READ, TOPIC, &site.topic("t"));
     host.await_handled("1");
     assert_refused(replay(&site), "the ACL Read on a topic");
+    end(host);
+}
+
+/// The topic is empty, so no record shows that the denial has ended.
+#[test]
+fn an_unreadable_topic_is_named_and_keeps_the_host_unready_while_the_others_flow() {
+    let (kafka, site) = logged_in_as("service");
+    site.deploy("a", "other v1 u");
+    kafka.as_administrator(&site, "topology --apply", "");
+    kafka.as_administrator(&site, "publish", &lines([plain("1")]));
+    kafka.grant("service", READ, GROUP, &site.context("a"));
+    kafka.grant("service", READ, TOPIC, &site.topic("t"));
+    kafka.grant("service", DESCRIBE, TOPIC, &site.topic("u"));
+    let host = site.start();
+    host.await_handled("1");
+    let problem = format!("may not read {}\n", site.topic("u"));
+    until("the problem", || site.berth("status").stdout.contains(&problem));
+    assert!(!host.is_ready());
+
+    kafka.grant("service", READ, TOPIC, &site.topic("u"));
+    host.await_ready();
+    until("its end", || !site.berth("status").stdout.contains("may not read"));
     end(host);
 }
 

@@ -5,7 +5,7 @@ use berth_tests::until;
 use rdkafka::Message;
 use serde_json::json;
 
-use crate::{NO_INBOX, envelope, one_handler, plain, raw};
+use crate::{NO_INBOX, envelope, numbered, one_handler, plain, raw};
 
 const COMPACTED: [(&str, &str); 3] =
     [("cleanup.policy", "compact"), ("segment.ms", "1"), ("min.cleanable.dirty.ratio", "0")];
@@ -62,4 +62,19 @@ fn a_topic_that_is_deleted_and_made_again_is_read_from_its_beginning() {
     site.await_committed("a", "t");
     host.stop();
     assert_eq!(host.handled_ids(), ["old 1", "old 2", "new 1", "new 2", "new 3"]);
+}
+
+/// With a full window nothing is fetched, so the client is late to notice.
+#[test]
+fn old_records_that_settle_after_their_topic_was_made_again_hide_no_new_one() {
+    let site = one_handler("kafka.consumer.'topic.metadata.refresh.interval.ms' = 20000");
+    let (topic, script) = (site.topic("t"), json!({"sleep_ms": 1000, "pad": "x".repeat(100_000)}));
+    site.publish(numbered(0..200, |_| script.clone()));
+    let host = site.run();
+    until("a full window", || host.partitions(&site.context("a"))[0]["paused"] == true);
+    kafka::delete_topic(&topic);
+    until("the deletion", || kafka::partition_count(&topic) == 0);
+    site.publish((0..200).map(|number| plain(&format!("new {number}"))));
+    host.await_handled("new 199");
+    assert_eq!(host.handled_ids().iter().filter(|id| id.starts_with("new")).count(), 200);
 }

@@ -72,6 +72,9 @@ fn a_replay_reaches_only_its_context_and_only_the_handlers_that_failed() {
     }
     let replay = || site.berth(&format!("dead replay {}", site.context("a"))).ok();
     kafka::await_records(&site.dead_topic("a", "readings"), 2);
+    site.put("no-routes.toml", format!("kafka.brokers = '{}'", kafka::brokers()));
+    site.berth(&format!("dead replay {} --config no-routes.toml", site.context("a")))
+        .fails_with("these settings have no route");
     assert_eq!(replay(), "replayed 2 dead letters\n");
     let again = kafka::await_records(&site.dead_topic("a", "readings"), 4);
     assert_eq!(kafka::header(&again[3], "x-origin"), Some(format!("{topic}/0/1")));

@@ -161,6 +161,14 @@ fn a_row_that_cannot_be_marked_is_sent_once_and_stops_its_table() {
          create trigger keep before update on outbox for each row execute function keep();
          insert into outbox (id, type) values ('1', 't.x')",
     );
-    site.run().await_line("stay as they are");
+    let host = site.run();
+    host.await_line("stay as they are");
+    let is_shown = || site.berth("status").stdout.contains("table outbox cannot be drained");
+    let is_failing =
+        |line: &str| line.starts_with("berth_outbox_drain_failing") && line.ends_with(" 1");
+    until("the problem", || is_shown() && host.get("/metrics").1.lines().any(is_failing));
+
+    site.database.execute("drop trigger keep on outbox");
+    until("its end", || !is_shown());
     assert_eq!(kafka::ends(&site.topic("t.x")), [1]);
 }

@@ -22,6 +22,7 @@ tests:
     input_series:
       - { series: berth_kafka_up, values: 0x70 }
       - { series: 'berth_database_up{database="d"}', values: 0x70 }
+      - { series: 'berth_outbox_drain_failing{database="d",table="t"}', values: 1x70 }
       - { series: 'berth_context_ready{context="a"}', values: 0x70 }
       - { series: 'berth_context_paused{context="b"}', values: 1x70 }
       - { series: 'berth_stuck_oldest_seconds{context="a",state="halted"}', values: 1+60x70 }
@@ -55,3 +56,4 @@ tests:
           - { labels: '{alertname="BerthOutboxStuck"}', value: 1 }
           - { labels: '{alertname="BerthLeftPaused"}', value: 1 }
           - { labels: '{alertname="BerthOutboxUncounted"}', value: 1 }
+          - { labels: '{alertname="BerthOutboxNotDrained"}', value: 1 }

@@ -7,14 +7,13 @@ mod show;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-use berth_core::names;
 use berth_core::pattern::TypePattern;
 use berth_core::replay::Filter;
 use tracing::warn;
 
 use super::output;
 use crate::config::{Settings, Source, did_you_mean, parse_duration};
-use crate::dead_letters::{Left, Request};
+use crate::dead_letters::{Left, Request, dead_topics};
 use crate::kafka::Producer;
 use crate::plugins::Listing;
 
@@ -65,11 +64,7 @@ impl Selection {
         let Self { context: name, types, code, since, until, ids, limit } = self;
         let context = settings.context(&name);
         // From the cluster, so that no plugins are needed, and topics that no handler reads today are found.
-        let topics = producer.list_leaders().await?;
-        let is_dead = |topic: &&String| {
-            names::source_topic(&context.group, topic).is_some_and(|it| topics.contains_key(it))
-        };
-        let dead_topics: BTreeSet<String> = topics.keys().filter(is_dead).cloned().collect();
+        let dead_topics = dead_topics(&context.group, &producer.list_leaders().await?);
         let folders = Listing::read(settings).map(|listing| listing.contexts).unwrap_or_default();
         if dead_topics.is_empty() && !folders.contains(&name) {
             bail!(

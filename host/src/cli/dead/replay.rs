@@ -4,15 +4,16 @@ use std::fmt;
 use std::num::NonZeroU32;
 use std::ops::ControlFlow;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use berth_core::names;
 use serde::Serialize;
 
 use super::Selection;
 use crate::cli::connect;
 use crate::cli::output::{Format, plural};
 use crate::config::Source;
-use crate::dead_letters::{Replay, browse};
-use crate::kafka::Role;
+use crate::dead_letters::{Replay, Request, browse};
+use crate::kafka::{Producer, Role};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth dead replay shipping --code NO_CARRIER --rate 50")]
@@ -44,6 +45,7 @@ pub async fn execute(source: &Source, arguments: Arguments) -> Result<()> {
     let settings = source.load()?;
     let producer = connect::producer(source, &settings, Role::Copier)?;
     let mut request = selection.into_request(&settings, &producer).await?;
+    ensure_routes_are_known(&request, &producer).await?;
     request.max_age = (!force).then_some(settings.database.inbox_retention);
 
     let (progress, mut count) = (super::progress_bar()?, 0);
@@ -62,6 +64,21 @@ pub async fn execute(source: &Source, arguments: Arguments) -> Result<()> {
     let left = result?;
     if count == 0 {
         super::explain_no_match(&left);
+    }
+    Ok(())
+}
+
+/// With no route a topic counts as `envelope`, and every other reader of it would get the copies.
+async fn ensure_routes_are_known(request: &Request, producer: &Producer) -> Result<()> {
+    let (topics, context) = (producer.list_leaders().await?, &request.context);
+    let group = &context.group;
+    for source in request.dead_topics.iter().filter_map(|dead| names::source_topic(group, dead)) {
+        let own = names::replay_topic(group, source);
+        ensure!(
+            context.routes.replay_topic(group, source).is_some() || !topics.contains_key(&own),
+            "the dead letters of {source} go back through {own}, but these settings have no route for its \
+             format; give the hosts' settings with --config, or delete that topic if the format is `envelope` now"
+        );
     }
     Ok(())
 }

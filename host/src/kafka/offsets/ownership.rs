@@ -1,4 +1,4 @@
-//! Who owns which partition, as the coordinator of a classic group has it written down.
+//! Who is in a group and owns which partition, as the coordinator of a classic group has it written down.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,25 @@ use rdkafka::consumer::Consumer as _;
 
 use super::{Offsets, REQUEST_TIMEOUT};
 
+#[derive(PartialEq)]
+pub enum Presence {
+    /// Nobody has ever joined the group, or Kafka has forgotten it.
+    Unknown,
+    Idle,
+    /// It has members, or some that are joining.
+    Busy,
+}
+
 impl Offsets {
+    pub fn presence(&self, group: &str) -> Result<Presence> {
+        let answer = self.0.fetch_group_list(Some(group), REQUEST_TIMEOUT)?;
+        Ok(match answer.groups().first().map(|group| group.state()) {
+            Some("Empty") => Presence::Idle,
+            Some("Stable" | "PreparingRebalance" | "CompletingRebalance") => Presence::Busy,
+            _ => Presence::Unknown,
+        })
+    }
+
     /// Whether every partition of these topics has an owner, or is about to get one.
     pub fn all_are_owned(&self, group: &str, topics: &BTreeSet<String>) -> Result<bool> {
         let answer = self.0.fetch_group_list(Some(group), REQUEST_TIMEOUT)?;
