@@ -67,14 +67,16 @@ fn a_topic_that_is_deleted_and_made_again_is_read_from_its_beginning() {
 /// With a full window nothing is fetched, so the client is late to notice.
 #[test]
 fn old_records_that_settle_after_their_topic_was_made_again_hide_no_new_one() {
-    let site = one_handler("kafka.consumer.'topic.metadata.refresh.interval.ms' = 20000");
-    let (topic, script) = (site.topic("t"), json!({"sleep_ms": 1000, "pad": "x".repeat(100_000)}));
-    site.publish(numbered(0..200, |_| script.clone()));
-    let host = site.run();
-    until("a full window", || host.partitions(&site.context("a"))[0]["paused"] == true);
+    let site = one_handler("kafka.consumer.'topic.metadata.refresh.interval.ms' = 600000");
+    let (host, topic, context) = (site.run(), site.topic("t"), site.context("a"));
+    // So that no commit meets the missing topic.
+    site.berth(&format!("pause {context}")).ok();
+    site.publish(numbered(0..400, |_| json!({"sleep_ms": 20, "pad": "x".repeat(100_000)})));
+    until("a full window", || host.partitions(&context)[0]["paused"] == true);
     kafka::delete_topic(&topic);
     until("the deletion", || kafka::partition_count(&topic) == 0);
     site.publish((0..200).map(|number| plain(&format!("new {number}"))));
+    site.berth(&format!("resume {context}")).ok();
     host.await_handled("new 199");
     assert_eq!(host.handled_ids().iter().filter(|id| id.starts_with("new")).count(), 200);
 }

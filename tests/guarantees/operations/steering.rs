@@ -184,6 +184,19 @@ fn the_next_record_of_a_context_that_is_down_can_be_skipped_before_any_call() {
 }
 
 #[test]
+fn poison_that_is_skipped_before_it_is_read_keeps_its_code() {
+    let site = one_handler("");
+    site.run().stop();
+    kafka::send([raw(&site.topic("t"), b"poison")]);
+    skip(&site, 0).ok();
+    let _host = site.run();
+    let letter = &kafka::await_records(&site.dead_topic("a", "t"), 1)[0];
+    let headers =
+        ["x-dead-reason", "x-error-code"].map(|name| kafka::header(letter, name).unwrap());
+    assert_eq!(headers, ["skipped", "POISON_MESSAGE"]);
+}
+
+#[test]
 fn a_skip_leaves_the_halt_of_another_record_in_place() {
     let site = one_handler("defaults = { ordering = 'key', on_exhausted = 'halt' }");
     let host = site.run();
