@@ -180,7 +180,7 @@ fn a_scheduled_row_is_pending_and_ages_from_when_it_is_due(engine: Engine) {
         ])
     };
     assert_eq!(counts_and_hours("pending"), json!([1, 1, 1]));
-    assert!(site.berth("status").stdout.contains("has 1 row, the oldest from 1"));
+    until("the problem", || site.berth("status").stdout.contains("has 1 row, the oldest from 1"));
     let _host = site.run();
     until("its failure", || stats(&site)["failed"] == 1);
     assert_eq!(counts_and_hours("failed"), json!([1, 1, 1]));

@@ -157,13 +157,20 @@ impl Session {
     }
 
     /// Commits name a topic, so those made before the client noticed have landed on the new one.
-    pub fn rewind_replaced_topics(&self) {
+    pub fn rewind_replaced_topics(&self, inbox: &mpsc::Receiver<Event>) {
         let replaced = self.consumer.replaced_topics();
         let owned = self.assignments.values().map(|it| (*it.partition).clone());
         let stale = Vec::from_iter(owned.filter(|at| replaced.contains(&at.topic)));
         if stale.is_empty() {
             return;
         }
+        // A commit that is under way could land after this one.
+        let deadline = Instant::now() + ANCHOR_TIMEOUT;
+        while self.scheduler.is_committing()
+            && let Ok(event) =
+                inbox.recv_timeout(deadline.saturating_duration_since(Instant::now()))
+            && !matches!(event, Event::Committed(_))
+        {}
         let (offsets, topics) = (self.consumer.offsets(), replaced.clone());
         let (answer, answered) = mpsc::channel();
         self.tokio.spawn_blocking(move || {

@@ -88,10 +88,10 @@ impl Session {
         let (end, ended) = oneshot::channel();
         std::thread::Builder::new().name("consumer".to_owned()).spawn(move || {
             let result = session.run(&inbox);
-            drop(inbox);
             if result.is_err() {
-                session.rewind_replaced_topics();
+                session.rewind_replaced_topics(&inbox);
             }
+            drop(inbox);
             session.close();
             let _ = end.send(result);
         })?;

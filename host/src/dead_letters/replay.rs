@@ -100,9 +100,9 @@ impl<'a> Replay<'a> {
             if stay? == Stay::Done {
                 return Ok(shelf.map(|shelf| shelf.left).unwrap_or_default());
             }
-            // So that the two do not come back at the same moment.
+            // So that the two do not come back within one rebalance.
             std::thread::sleep(Duration::from_millis(
-                uuid::Uuid::now_v7().as_u128() as u64 % 2_000,
+                uuid::Uuid::now_v7().as_u128() as u64 % 6_000,
             ));
         }
         bail!("another member of the group {group} keeps taking some of its partitions")

@@ -41,7 +41,7 @@ fn a_locked_table_and_a_read_only_database_bury_nothing() {
 
 #[test]
 fn a_locked_table_buries_nothing_while_events_for_others_commit() {
-    let site = with_effects("defaults.timeout = '1s'\ndefaults.retry.max_attempts = 1");
+    let site = with_effects("defaults.timeout = '3s'\ndefaults.retry.max_attempts = 1");
     site.deploy("a", "other v1 u");
     let (host, migration) = (site.run(), site.database.another_connection());
     migration.execute("begin; lock table effects");

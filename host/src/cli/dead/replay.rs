@@ -77,7 +77,7 @@ async fn ensure_routes_are_known(request: &Request, producer: &Producer) -> Resu
         ensure!(
             context.routes.replay_topic(group, source).is_some() || !topics.contains_key(&own),
             "the dead letters of {source} go back through {own}, but these settings have no route for its \
-             format; give the hosts' settings with --config, or delete that topic if the format is `envelope` now"
+             format; give the hosts' settings with --config, or delete that topic if the route is gone for good"
         );
     }
     Ok(())
