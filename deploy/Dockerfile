@@ -2,7 +2,7 @@
 #   docker build -f deploy/Dockerfile -t berth .
 
 # It has the C compiler, make, pkg-config and OpenSSL's headers.
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN cargo install --locked --path host --root /installed

@@ -26,7 +26,7 @@ struct Source {
 
 fn sources() -> Vec<Source> {
     let root = Path::new(PACKAGE).join("src");
-    let read = |entry: walkdir::Result<walkdir::DirEntry>| {
+    let read = |entry: Result<walkdir::DirEntry, walkdir::Error>| {
         let file = entry.unwrap().into_path();
         let path = file.strip_prefix(&root).unwrap().to_str()?.to_owned();
         let modules = Vec::from_iter(path.strip_suffix(".rs")?.trim_end_matches("/mod").split('/'));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use berth_tests::database::RUNTIME;
-use rand::Rng;
+use rand::RngExt;
 use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use tokio_postgres::{Client, Error, NoTls};

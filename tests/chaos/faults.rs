@@ -7,7 +7,7 @@ use std::time::Duration;
 use berth_tests::host::{Host, Signal};
 use berth_tests::kafka;
 use berth_tests::proxy::{self, OFFSET_COMMIT, PRODUCE, Proxy, Tripwire};
-use rand::Rng;
+use rand::RngExt;
 use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, IteratorRandom, SliceRandom};
 

@@ -60,7 +60,7 @@ fn repository() -> PathBuf {
 
 /// A line as a user types it, with this build's `berth` and none of the user's own servers.
 fn shell(line: &str) -> Command {
-    let path = format!("{}:{}", from_xtask("BERTH_TEST_BINARIES"), std::env::var("PATH").unwrap());
+    let path = ["BERTH_TEST_BINARIES", "BERTH_TEST_GUEST_PATH"].map(from_xtask).join(":");
     let mut bash = Command::new("bash");
     bash.args(["-c", line]).env("PATH", path);
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("BERTH_")) {

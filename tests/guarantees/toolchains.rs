@@ -23,6 +23,7 @@ impl Project {
         command
             .args(line.split(' '))
             .current_dir(&self.0)
+            .env("PATH", berth_tests::from_xtask("BERTH_TEST_GUEST_PATH"))
             .env("CARGO_TARGET_DIR", binary("../guests"));
         command.env_remove("BERTH_BROKERS").env_remove("BERTH_DATABASE");
         command

@@ -1,12 +1,13 @@
 //! Builds handlers, with Rust's wasm target and Zig at hand.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
 
-use crate::process::{cargo, run};
-use crate::sysroot::{self, TARGET};
+use crate::guest_rust::{self, TARGET};
+use crate::process::{cargo, path_with, run};
 use crate::tools;
 
 pub const TESTS: &str = "tests/guests";
@@ -38,26 +39,20 @@ pub fn berth_for_rust(binaries: &Path) -> Result<Command> {
 /// The same for every language.
 pub fn berth(binaries: &Path) -> Result<Command> {
     let mut berth = berth_for_rust(binaries)?;
-    give_zig(&mut berth)?;
+    berth.env("PATH", path()?);
     Ok(berth)
 }
 
 /// All guests share a target folder, and so their dependencies.
 fn for_guests(mut command: Command) -> Result<Command> {
-    give_rust(&mut command)?.env("CARGO_TARGET_DIR", target_folder()?);
+    command.env("PATH", path_with(guest_rust::own()?)?).env("CARGO_TARGET_DIR", target_folder()?);
     Ok(command)
 }
 
-pub fn give_rust(command: &mut Command) -> Result<&mut Command> {
-    let flags = sysroot::own()?.map(|sysroot| format!("--sysroot={}", sysroot.display()));
-    Ok(command.envs(flags.map(|flags| ("CARGO_TARGET_WASM32_WASIP2_RUSTFLAGS", flags))))
-}
-
-pub fn give_zig(command: &mut Command) -> Result<&mut Command> {
-    let (zig, path) = (tools::of_pip("ziglang==0.16.0")?, std::env::var_os("PATH"));
-    let folders =
-        [zig.join("ziglang")].into_iter().chain(path.iter().flat_map(std::env::split_paths));
-    Ok(command.env("PATH", std::env::join_paths(folders)?))
+/// A PATH on which berth finds every language's tools.
+pub fn path() -> Result<OsString> {
+    let zig = tools::of_pip("ziglang==0.17.1")?.join("ziglang");
+    path_with(guest_rust::own()?.into_iter().chain([zig]))
 }
 
 fn target_folder() -> Result<PathBuf> {

@@ -10,9 +10,8 @@ use crate::{cache, process};
 pub const SPRING: &str = "tests/peers/spring";
 pub const DEBEZIUM: &str = "tests/peers/debezium";
 pub const NEIGHBOURS: &str = "tests/peers/neighbours";
-const PLUGIN: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1";
-/// The last that runs on Java 17.
-const FORMATTER: &str = "com.google.googlejavaformat:google-java-format:1.28.0:jar:all-deps";
+const PLUGIN: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0";
+const FORMATTER: &str = "com.google.googlejavaformat:google-java-format:2.0.0:jar:all-deps";
 
 /// A folder with the jars of the project's `pom.xml`, and whatever its `src/` holds, compiled.
 pub fn build(project: &str) -> Result<PathBuf> {
@@ -28,7 +27,7 @@ pub fn build(project: &str) -> Result<PathBuf> {
             return Ok(());
         }
         let mut javac = Command::new("javac");
-        javac.args(["-Xlint:all,-path", "-Werror", "-d"]).arg(folder);
+        javac.args(["--release=25", "-Xlint:all,-path", "-Werror", "-d"]).arg(folder);
         javac.arg("-cp").arg(folder.join("*"));
         process::run(javac.args(sources.iter().filter(|file| is_java(file))))
     })

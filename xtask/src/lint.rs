@@ -48,7 +48,7 @@ fn typescript() -> Result<()> {
     let others = [files(&[".json"])?, others].concat();
     let mut prettier = npm_program("prettier@3.10.3")?;
     run(prettier.args(["--check", "--print-width=100"]).args(&sources).args(others))?;
-    run(npm_program("oxlint@1.100.0")?.arg("--deny-warnings").args(sources))
+    run(npm_program("oxlint@1.101.0")?.arg("--deny-warnings").args(sources))
 }
 
 fn python() -> Result<()> {

@@ -1,10 +1,10 @@
 //! All set-up: `cargo xtask demo`, `test`, `chaos`, `services`, `bench`, `lint` and `berth`.
 
 mod demo;
+mod guest_rust;
 mod guests;
 mod lint;
 mod otlp;
-mod sysroot;
 mod tools;
 
 use std::path::{Path, PathBuf};
@@ -72,7 +72,7 @@ fn perform(task: Task) -> Result<()> {
                 // The shop's own cases.
                 run(guests::berth(&binaries)?.arg("test"))?;
             }
-            guests::give_zig(guests::give_rust(&mut test)?)?;
+            test.env("BERTH_TEST_GUEST_PATH", guests::path()?);
             test.env("BERTH_TEST_NEIGHBOURS", java::build(java::NEIGHBOURS)?);
             test.env("BERTH_TEST_DEBEZIUM", java::build(java::DEBEZIUM)?);
             test.env("BERTH_TEST_OTLP", otlp::build()?);

@@ -1,7 +1,8 @@
 //! Child processes, none of which outlives xtask.
 
+use std::ffi::OsString;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -113,4 +114,10 @@ pub fn cargo<const N: usize>(arguments: [&str; N]) -> Command {
     }
     cargo.args(arguments);
     cargo
+}
+
+/// A PATH that has these folders first.
+pub fn path_with(folders: impl IntoIterator<Item = PathBuf>) -> Result<OsString> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    Ok(std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&path)))?)
 }

@@ -129,7 +129,7 @@ mod tests {
             }));
             let (mut saved, mut copied) = ((0, String::new()), BTreeSet::new());
             for _ in 0..12 {
-                let ids = sources.choose_multiple(&mut random, 5).cloned().collect();
+                let ids = sources.sample(&mut random, 5).cloned().collect();
                 let filter = Filter {
                     code: random.random_bool(0.5).then(|| code(&mut random).to_owned()),
                     since_ms: random.random_bool(0.4).then(|| random.random_range(0..10)),

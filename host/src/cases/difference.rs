@@ -42,7 +42,7 @@ fn text(effects: &Effects, requests: &[Request]) -> String {
     for list in ["emits", "http"] {
         json[list].as_array_mut().into_iter().flatten().for_each(drop_unset);
     }
-    json["http"] = Some(json["http"].take()).filter(|_| !requests.is_empty()).into();
+    json["http"] = (!requests.is_empty()).then(|| json["http"].take()).into();
     drop_unset(&mut json);
     format!("{:#}\n", with_plain_numbers(json))
 }

@@ -94,7 +94,7 @@ impl PluginFile {
             return Ok(None);
         }
         let bytes = std::fs::read(path).context("it cannot be read")?;
-        let digest = format!("sha256:{:x}", Sha256::digest(&bytes));
+        let digest = format!("sha256:{}", hex::encode(Sha256::digest(&bytes)));
         let same_content = self.digest.replace(digest.clone()).as_ref() == Some(&digest);
         self.stamp_is_trusted = same_stamp && same_content;
         Ok((!same_content).then_some((bytes, digest)))

@@ -37,7 +37,7 @@ pub enum MigrationError {
 impl Migration {
     /// The same however the file's lines end.
     fn checksum(&self) -> String {
-        format!("{:x}", Sha256::digest(self.script.replace("\r\n", "\n").trim()))
+        hex::encode(Sha256::digest(self.script.replace("\r\n", "\n").trim()))
     }
 
     fn is_applied(&self, applied: &BTreeMap<i64, String>) -> Result<bool, MigrationError> {

@@ -208,6 +208,6 @@ pub fn indexable(text: &str) -> std::borrow::Cow<'_, str> {
     if text.len() <= 200 && !text.contains('\0') && !text.starts_with(HASHED) {
         text.into()
     } else {
-        format!("{HASHED}{:x}", Sha256::digest(text)).into()
+        format!("{HASHED}{}", hex::encode(Sha256::digest(text))).into()
     }
 }

@@ -19,7 +19,14 @@ pub fn world() -> Result<(Resolve, WorldId)> {
 /// Of a WASI 0.1 module that follows the world's canonical ABI.
 pub fn wrap(mut module: Vec<u8>) -> Result<Vec<u8>> {
     let (resolve, world) = world()?;
-    embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)?;
+    let has_canonical_names = false;
+    embed_component_metadata(
+        &mut module,
+        &resolve,
+        world,
+        StringEncoding::UTF8,
+        has_canonical_names,
+    )?;
     let encode = || {
         ComponentEncoder::default()
             .module(&module)?

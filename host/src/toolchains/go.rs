@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::tool::Tool;
 use super::{HandlerFolder, component};
 
-const GO: Tool = Tool { program: "go", advice: "get Go 1.24 or later from https://go.dev/dl" };
+const GO: Tool = Tool { program: "go", advice: "get Go 1.27 or later from https://go.dev/dl" };
 
 pub fn build(handler: &HandlerFolder) -> Result<Vec<u8>> {
     let mut go = GO.command(&handler.path);

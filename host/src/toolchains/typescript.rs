@@ -8,10 +8,10 @@ use super::HandlerFolder;
 use super::files::WIT;
 use super::tool::{self, Tool};
 
-const ADVICE: &str = "get Node.js 20 or later from https://nodejs.org";
+const ADVICE: &str = "get Node.js 26 or later from https://nodejs.org";
 const NODE: Tool = Tool { program: "node", advice: ADVICE };
 const NPM: Tool = Tool { program: "npm", advice: ADVICE };
-const PACKAGES: &[&str] = &["@bytecodealliance/jco@1.42.0", "esbuild@0.28.2", "typescript@7.0.2"];
+const PACKAGES: &[&str] = &["@bytecodealliance/jco@1.43.0", "esbuild@0.28.2", "typescript@7.1.2"];
 const INSTALL: [&str; 4] = ["install", "--no-audit", "--no-fund", "--loglevel=error"];
 
 pub fn build(handler: &HandlerFolder) -> Result<Vec<u8>> {

@@ -1,6 +1,6 @@
 module handler
 
-go 1.24
+go 1.27
 
 require berth v0.0.0
 

@@ -34,18 +34,17 @@ class CloudEvents {
     var event = CloudEventBuilder.v1();
     line.get("attributes")
         .fields()
-        .forEachRemaining(
-            attribute -> {
-              String name = attribute.getKey();
-              JsonNode value = attribute.getValue();
-              if (value.isInt()) {
-                event.withContextAttribute(name, Integer.valueOf(value.intValue()));
-              } else if (value.isBoolean()) {
-                event.withContextAttribute(name, Boolean.valueOf(value.booleanValue()));
-              } else {
-                event.withContextAttribute(name, value.textValue());
-              }
-            });
+        .forEachRemaining(attribute -> {
+          String name = attribute.getKey();
+          JsonNode value = attribute.getValue();
+          if (value.isInt()) {
+            event.withContextAttribute(name, Integer.valueOf(value.intValue()));
+          } else if (value.isBoolean()) {
+            event.withContextAttribute(name, Boolean.valueOf(value.booleanValue()));
+          } else {
+            event.withContextAttribute(name, value.textValue());
+          }
+        });
     if (line.hasNonNull("data")) {
       event.withData(Neighbour.JSON.treeToValue(line.get("data"), byte[].class));
     }

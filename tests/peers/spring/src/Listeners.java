@@ -79,24 +79,23 @@ final class Listeners {
   private void applyOne(ConsumerRecord<String, byte[]> record) {
     Event event = read(record);
     long sequence = event.payload().sequence();
-    transactions.executeWithoutResult(
-        status -> {
-          if (jdbc.update(MARK, event.id()) == 0) {
-            return;
-          }
-          switch (work) {
-            case "count" -> jdbc.update(COUNT, 1, sequence % 10);
-            case "count-or-fail" -> jdbc.update(COUNT, sequence % 101 == 0 ? 0 : 1, sequence % 10);
-            case "read-and-insert" -> {
-              jdbc.queryForList(READ, Long.class, event.payload().customer());
-              jdbc.update(INSERT, invoice(event));
-            }
-            default -> jdbc.update(INSERT, invoice(event));
-          }
-          if (work.equals("insert-and-emit")) {
-            jdbc.update(EMIT, emitted(record, event));
-          }
-        });
+    transactions.executeWithoutResult(_ -> {
+      if (jdbc.update(MARK, event.id()) == 0) {
+        return;
+      }
+      switch (work) {
+        case "count" -> jdbc.update(COUNT, 1, sequence % 10);
+        case "count-or-fail" -> jdbc.update(COUNT, sequence % 101 == 0 ? 0 : 1, sequence % 10);
+        case "read-and-insert" -> {
+          jdbc.queryForList(READ, Long.class, event.payload().customer());
+          jdbc.update(INSERT, invoice(event));
+        }
+        default -> jdbc.update(INSERT, invoice(event));
+      }
+      if (work.equals("insert-and-emit")) {
+        jdbc.update(EMIT, emitted(record, event));
+      }
+    });
     handled.increment();
   }
 
@@ -104,24 +103,23 @@ final class Listeners {
   private void applyAll(List<ConsumerRecord<String, byte[]>> records) {
     List<Event> batch = records.stream().map(this::read).toList();
     Object ids = batch.stream().map(Event::id).toArray(String[]::new);
-    transactions.executeWithoutResult(
-        status -> {
-          var fresh = new HashSet<>(jdbc.queryForList(MARK_ALL, String.class, ids));
-          List<Object[]> invoices = new ArrayList<>();
-          List<Object[]> emits = new ArrayList<>();
-          for (int index = 0; index < batch.size(); index++) {
-            Event event = batch.get(index);
-            if (!fresh.remove(event.id())) {
-              continue;
-            }
-            invoices.add(invoice(event));
-            if (work.equals("insert-and-emit")) {
-              emits.add(emitted(records.get(index), event));
-            }
-          }
-          jdbc.batchUpdate(INSERT, invoices);
-          jdbc.batchUpdate(EMIT, emits);
-        });
+    transactions.executeWithoutResult(_ -> {
+      var fresh = new HashSet<>(jdbc.queryForList(MARK_ALL, String.class, ids));
+      List<Object[]> invoices = new ArrayList<>();
+      List<Object[]> emits = new ArrayList<>();
+      for (int index = 0; index < batch.size(); index++) {
+        Event event = batch.get(index);
+        if (!fresh.remove(event.id())) {
+          continue;
+        }
+        invoices.add(invoice(event));
+        if (work.equals("insert-and-emit")) {
+          emits.add(emitted(records.get(index), event));
+        }
+      }
+      jdbc.batchUpdate(INSERT, invoices);
+      jdbc.batchUpdate(EMIT, emits);
+    });
     handled.add(batch.size());
   }
 

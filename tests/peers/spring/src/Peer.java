@@ -88,8 +88,7 @@ public class Peer {
       ConfigurableApplicationContext spring, String topic) {
     KafkaTemplate<?, ?> template = spring.getBean(KafkaTemplate.class);
     var recoverer =
-        new DeadLetterPublishingRecoverer(
-            template, (record, error) -> new TopicPartition(topic, -1));
+        new DeadLetterPublishingRecoverer(template, (_, _) -> new TopicPartition(topic, -1));
     var handler = new DefaultErrorHandler(recoverer, new FixedBackOff(0, 0));
     // By default, each failure would fetch the rest of the poll again.
     handler.setSeekAfterError(false);

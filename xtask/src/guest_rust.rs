@@ -1,4 +1,4 @@
-//! Rust's wasm target, on a machine that lacks it.
+//! A Rust that builds for wasm, on a machine whose own lacks that target.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,55 +7,50 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::cache;
-use crate::process::{cargo, is_installed, output, run};
+use crate::process::{cargo, is_installed, output, path_with, run};
 
 pub const TARGET: &str = "wasm32-wasip2";
+/// A standard library builds only with its own compiler, and conda-forge has the source of none newer.
+const CONDA_VERSION: &str = "1.96.0";
 
-fn rustc(arguments: &[&str]) -> Result<String> {
-    output(Command::new("rustc").args(arguments))
-}
-
-/// None where rustc has the target, or rustup can add it.
+/// The folder of its programs. None where rustc has the target, or rustup can add it.
 pub fn own() -> Result<Option<PathBuf>> {
+    let rustc = |arguments: &[&str]| output(Command::new("rustc").args(arguments));
     if Path::new(&rustc(&["--print", "target-libdir", "--target", TARGET])?).exists() {
         return Ok(None);
     }
-    let version =
-        rustc(&["--version"])?.split(' ').nth(1).context("rustc printed no version")?.to_owned();
     if is_installed("micromamba") && is_installed("apt-get") {
-        return cache::entry(&format!("{TARGET}-{version}"), |sysroot| build(sysroot, &version))
-            .map(Some);
+        let entry = cache::entry(&format!("rust-{CONDA_VERSION}-{TARGET}"), |folder| {
+            install(&folder.join("rust"), &rustc(&["--print", "host-tuple"])?)
+        })?;
+        return Ok(Some(entry.join("rust/bin")));
     }
     let added = run(Command::new("rustup").args(["target", "add", TARGET]));
     added.map(|()| None).with_context(|| format!("handlers need Rust's {TARGET} target"))
 }
 
-/// For machines that reach package registries and not rustup's downloads: compiles the standard
-/// library from conda-forge's copy of its source, against Debian's wasi-libc.
-fn build(sysroot: &Path, version: &str) -> Result<()> {
-    eprintln!("Building Rust's standard library for {TARGET}");
+/// For machines that reach package registries and not rustup's downloads: takes conda-forge's Rust,
+/// and compiles its standard library against Debian's wasi-libc.
+fn install(rust: &Path, host: &str) -> Result<()> {
+    eprintln!("Fetching Rust {CONDA_VERSION}, and building its standard library for {TARGET}");
     let work = tempfile::tempdir_in(cache::folder()?)?;
     let tool = |program: &str| {
         let mut command = Command::new(program);
         command.current_dir(work.path());
         command
     };
+    let packages = ["rust", "rust-src", &format!("rust-std-{host}")];
     run(tool("micromamba")
-        .args(["create", "-yq", "--no-deps", "-c", "conda-forge", "-p", "./source"])
-        .arg(format!("rust-src={version}")))?;
+        .args(["create", "-yq", "--no-deps", "-c", "conda-forge", "-p"])
+        .arg(rust)
+        .args(packages.map(|package| format!("{package}={CONDA_VERSION}"))))?;
     run(tool("apt-get").args(["download", "-qq", "wasi-libc"]))
         .context("`apt-get update` may be needed first")?;
     let package = files_of(work.path(), "deb")?.pop().context("apt-get left no package")?;
     run(tool("dpkg").arg("--extract").arg(package).arg("libc"))?;
 
-    // rustc looks for its linker under the sysroot too.
-    let host = Path::new("lib/rustlib").join(rustc(&["--print", "host-tuple"])?);
-    let libraries = sysroot.join("lib/rustlib").join(TARGET).join("lib");
+    let libraries = rust.join("lib/rustlib").join(TARGET).join("lib");
     fs::create_dir_all(libraries.join("self-contained"))?;
-    std::os::unix::fs::symlink(
-        Path::new(&rustc(&["--print", "sysroot"])?).join(&host),
-        sysroot.join(&host),
-    )?;
     for file in ["libc.a", "crt1-command.o", "crt1-reactor.o"] {
         fs::copy(
             work.path().join("libc/usr/lib/wasm32-wasi").join(file),
@@ -77,14 +72,11 @@ fn build(sysroot: &Path, version: &str) -> Result<()> {
         "--target",
         TARGET,
     ]);
-    build
+    run(build
         .current_dir(work.path())
+        .env("PATH", path_with([rust.join("bin")])?)
         .env("RUSTC_BOOTSTRAP", "1")
-        .env("RUSTFLAGS", "-Cembed-bitcode=yes");
-    run(build.env(
-        "__CARGO_TESTS_ONLY_SRC_ROOT",
-        work.path().join("source/lib/rustlib/src/rust/library"),
-    ))?;
+        .env("RUSTFLAGS", "-Cembed-bitcode=yes"))?;
     let built = files_of(&work.path().join("out").join(TARGET).join("release/deps"), "rlib")?;
     ensure!(!built.is_empty(), "cargo built no standard library");
     for library in built {
