@@ -90,10 +90,8 @@ fn of_system(gauges: &mut Gauges, overview: &Overview) {
             &[database, table],
             found.rows.is_some(),
         );
-        if found.is_foreign {
-            let failing = ("outbox_drain_failing", "Whether an error stops the whole table");
-            gauges.set(failing, &[database, table], found.drain_fault.is_some());
-        }
+        let failing = ("outbox_drain_failing", "Whether an error stops another system's table");
+        gauges.set(failing, &[database, table], found.drain_fault.is_some());
         let Some(outbox) = &found.rows else { continue };
         for (state, rows) in [
             ("pending", outbox.pending),
