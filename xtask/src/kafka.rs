@@ -149,6 +149,8 @@ impl Node {
 
     fn java(&self, class: &str) -> Command {
         let mut java = Command::new("java");
+        // Kafka still uses it, and Java would warn at every start.
+        java.arg("--sun-misc-unsafe-memory-access=allow");
         java.current_dir(self.folder.path()).args(self.java_options);
         java.args(["-Djava.net.preferIPv4Stack=true", "-cp"]).arg(self.jars.join("*"));
         java.args(["-Dorg.slf4j.simpleLogger.logFile=kafka.log", class]);
