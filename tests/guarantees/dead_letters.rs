@@ -181,3 +181,14 @@ fn a_deleted_dead_topic_is_made_again() {
     assert_eq!(header(&kafka::await_records(&dead_topic, 1)[0], "x-event-id").unwrap(), "second");
     assert_eq!(kafka::topic_setting(&dead_topic, "retention.ms"), "-1");
 }
+
+#[test]
+fn a_dead_topic_may_have_fewer_partitions_than_its_source() {
+    let site = one_handler("topics.partitions = 3");
+    let (topic, dead_topic) = (site.topic("t"), site.dead_topic("a", "t"));
+    kafka::create_topic(&dead_topic, 1, &[]);
+    let _host = site.run();
+    kafka::send([raw(&topic, &envelope("1", json!({"act": "reject"}))).partition(2)]);
+    let letter = &kafka::await_records(&dead_topic, 1)[0];
+    assert_eq!(header(letter, "x-source"), Some(format!("{topic}/2/0")));
+}
