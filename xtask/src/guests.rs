@@ -16,7 +16,7 @@ pub const LANGUAGES: &str = "tests/guests/languages";
 pub fn cargo_for_wasm(workspace: &str) -> Result<Command> {
     let mut cargo = cargo([]);
     cargo.current_dir(workspace).env("CARGO_BUILD_TARGET", TARGET);
-    for_guests(cargo)
+    for_guests(cargo, rust_path()?)
 }
 
 /// Returns the folder of the components.
@@ -33,20 +33,22 @@ pub fn build_languages(binaries: &Path) -> Result<PathBuf> {
 
 /// `berth`, able to build Rust.
 pub fn berth_for_rust(binaries: &Path) -> Result<Command> {
-    for_guests(Command::new(binaries.join("berth")))
+    for_guests(Command::new(binaries.join("berth")), rust_path()?)
 }
 
 /// The same for every language.
 pub fn berth(binaries: &Path) -> Result<Command> {
-    let mut berth = berth_for_rust(binaries)?;
-    berth.env("PATH", path()?);
-    Ok(berth)
+    for_guests(Command::new(binaries.join("berth")), path()?)
 }
 
 /// All guests share a target folder, and so their dependencies.
-fn for_guests(mut command: Command) -> Result<Command> {
-    command.env("PATH", path_with(guest_rust::own()?)?).env("CARGO_TARGET_DIR", target_folder()?);
+fn for_guests(mut command: Command, path: OsString) -> Result<Command> {
+    command.env("PATH", path).env("CARGO_TARGET_DIR", target_folder()?);
     Ok(command)
+}
+
+fn rust_path() -> Result<OsString> {
+    path_with(guest_rust::own()?)
 }
 
 /// A PATH on which berth finds every language's tools.
